@@ -11,7 +11,7 @@ from pyiceberg import expressions as ex
 from pyiceberg import types as t
 
 import floeberg
-from support import editing, rows
+from support import deletes, editing, rows
 from support.model import narrow
 from support.tables import table_of
 
@@ -202,3 +202,16 @@ def test_a_list_without_counts_gets_them_after_an_upgrade(catalog):
     manifests = table.current_snapshot().manifests(table.io)
     assert [it.added_rows_count + it.existing_rows_count for it in manifests] == [1, 2]
     assert manifests[1].min_sequence_number == 0
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda it: it.delete("x = 2"), lambda it: it.upsert(pa.table({"x": [2], "y": [7]}), ["x"])],
+)
+def test_a_rewrite_applies_equality_deletes_that_its_filter_rules_out(catalog, change):
+    floeberg.install()
+    table = table_of(catalog, t.LongType(), [[1, 2, 3]])
+    keys = pa.table({"x": [1], "y": [0]}, table.schema().as_arrow())
+    deletes.commit(table, deletes.equality_delete(table, keys, [1]))
+    change(table)
+    assert table.scan("y = 0").to_arrow()["x"].to_pylist() == [3]

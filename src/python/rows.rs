@@ -73,8 +73,15 @@ impl Reads {
 #[pymethods]
 impl Reads {
     #[new]
-    fn new(py: Python<'_>, scan: &Scan, purpose: Purpose) -> PyResult<Self> {
-        let reads = detached(py, || reads::Reads::new(scan.scan.clone(), purpose))?;
+    #[pyo3(signature = (scan, purpose, delete_scan=None))]
+    fn new(
+        py: Python<'_>,
+        scan: &Scan,
+        purpose: Purpose,
+        delete_scan: Option<&Scan>,
+    ) -> PyResult<Self> {
+        let delete_scan = &delete_scan.unwrap_or(scan).scan;
+        let reads = detached(py, || reads::Reads::new(scan.scan.clone(), delete_scan, purpose))?;
         Ok(Self { reads: reads.into(), wave: VecDeque::new(), fetcher: scan.fetcher.clone_ref(py) })
     }
 

@@ -49,9 +49,11 @@ pub struct Reads {
 }
 
 impl Reads {
-    pub fn new(scan: Arc<Scan>, purpose: Purpose) -> Result<Self> {
-        let deletes =
-            scan.delete_entries(FieldSet::of(DELETE_COLUMNS), None, &mut Budget::default())?;
+    /// The deletes are those of `delete_scan`. A filter rules a delete out only for the rows that
+    /// match it, so whatever writes a file's other rows again must give a scan without one.
+    pub fn new(scan: Arc<Scan>, delete_scan: &Scan, purpose: Purpose) -> Result<Self> {
+        let columns = FieldSet::of(DELETE_COLUMNS);
+        let deletes = delete_scan.delete_entries(columns, None, &mut Budget::default())?;
         let index = DeleteIndex::new(&deletes, &scan.selection.partitioning)?;
         let waves = scan
             .data_waves(scan.selection.evidence_columns().with(DATA_COLUMNS).with(FILE_COLUMNS))?;

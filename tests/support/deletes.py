@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyiceberg.manifest import DataFile, DataFileContent
 from pyiceberg.typedef import Record
@@ -38,7 +39,27 @@ def _described(path, content, records, partition, **fields):
 def equality_delete(table, keys, field_ids, partition=NOWHERE):
     pq.write_table(keys, path := _new_path(table, "parquet"), compression="zstd")
     content = DataFileContent.EQUALITY_DELETES
-    return _described(path, content, len(keys), partition, equality_ids=list(field_ids))
+    numbers = {
+        field_id: pc.min_max(keys[name]).as_py()
+        for field_id in field_ids
+        if (name := table.schema().find_column_name(field_id)) in keys.column_names
+        and keys[name].type == pa.int64()
+        and not keys[name].null_count
+    }
+    lower, upper = (
+        {id: it[end].to_bytes(8, "little", signed=True) for id, it in numbers.items()}
+        for end in ("min", "max")
+    )
+    return _described(
+        path,
+        content,
+        len(keys),
+        partition,
+        equality_ids=list(field_ids),
+        null_value_counts=dict.fromkeys(numbers, 0),
+        lower_bounds=lower,
+        upper_bounds=upper,
+    )
 
 
 def position_delete(table, positions, partition=NOWHERE):

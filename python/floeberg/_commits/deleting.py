@@ -86,7 +86,8 @@ class _Rewriter:
         )
         head = metadata.snapshot_by_name(target.branch or "main")
         manifests = manifests_of(io, [head]).without(cleared)
-        self._files = files_of(_native.Reads(select(metadata, manifests, row_filter), "rows"))
+        matching, everything = select(metadata, manifests, row_filter), select(metadata, manifests)
+        self._files = files_of(_native.Reads(matching, "rows", everything))
         self._reader = RowReader(metadata, io, row_filter, self._files.deletes, metadata.schema())
         self._lineage = _LINEAGE if metadata.format_version >= 3 else ()
         if self._lineage:
