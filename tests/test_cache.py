@@ -13,7 +13,8 @@ from pyiceberg import expressions as ex
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 import floeberg
-from floeberg._bridge import cache, compat
+from floeberg._bridge import compat
+from floeberg._storage import cache
 from support import editing
 from support.histories import CHANGES, WRITES, StreamedHistory
 from support.tables import writes_v3

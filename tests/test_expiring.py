@@ -14,7 +14,7 @@ from pyiceberg.table import StaticTable
 from pyiceberg.table.statistics import StatisticsFile
 
 import floeberg
-from floeberg._maintenance import storage
+from floeberg._storage import folders as storage
 from support import deletes, editing, rest
 from support.folders import before_commit, home, needed, on_disk, paths, values
 from support.histories import CHANGES, WRITES, History
@@ -167,8 +167,8 @@ KILLED = """
     from datetime import timedelta
     import floeberg, pyarrow
     from pyiceberg.catalog.sql import SqlCatalog
-    from floeberg._maintenance import expiring, orphans, rewriting, storage
-    from floeberg._bridge import file_io
+    from floeberg._storage import folders as storage
+    from floeberg._storage import store as file_io
 
     os.environ["PYICEBERG_MAX_WORKERS"] = "1"
     for step in itertools.count():

@@ -12,7 +12,7 @@ from pyiceberg.io.fsspec import FsspecFileIO
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 import floeberg
-from floeberg._bridge import file_io as fetching
+from floeberg._storage import store as fetching
 from support.process import run_python
 from support.s3 import KEYS
 from support.tables import TableBuilder, described, needs_reference, routed

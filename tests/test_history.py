@@ -98,7 +98,7 @@ def test_no_more_requests_than_stock(catalog, monkeypatch, commit):
             name,
             lambda *a, real=real, name=name, **k: calls.update([name]) or real(*a, **k),
         )
-    monkeypatch.setattr("floeberg._bridge.file_io._STOCK_FILE_IO", set())
+    monkeypatch.setattr("floeberg._storage.store._STOCK_FILE_IO", set())
 
     def count():
         table = table_of(catalog, t.LongType(), [[1, 5], [2], [3]])

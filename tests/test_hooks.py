@@ -12,7 +12,7 @@ import pytest
 
 import floeberg
 from floeberg._bridge import compat
-from floeberg._hooks.table import COMMIT_GROUPS, HOOKS
+from floeberg._bridge.hooks import COMMIT_GROUPS, HOOKS
 from support.process import run_python
 
 WRITE = {hook.name for hook in HOOKS if hook.group in COMMIT_GROUPS}

@@ -10,7 +10,7 @@ from pyiceberg import types as t
 from pyiceberg.io.pyarrow import PyArrowFile
 
 import floeberg
-from floeberg._maintenance import orphans
+from floeberg._operations import sweep as orphans
 from support.folders import home, make_old, needed, on_disk, paths, values
 from support.tables import TableBuilder, table_of
 

@@ -13,8 +13,8 @@ from pyiceberg.table.inspect import InspectTable
 
 import floeberg
 from floeberg._bridge import classes
+from floeberg._bridge.hooks import COMMIT_GROUPS, HOOKS
 from floeberg._cli.commands import floeberg as command
-from floeberg._hooks.table import COMMIT_GROUPS, HOOKS
 from support.tables import TableBuilder, needs_reference, table_of
 
 pytestmark = needs_reference

@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 import floeberg
-from floeberg._hooks.table import HOOKS
+from floeberg._bridge.hooks import HOOKS
 
 # Tests that pin a fault of stock PyIceberg, or its private internals.
 EXCEPTIONS = dict.fromkeys(

@@ -13,9 +13,7 @@ from floeberg._api.maintenance import (
     remove_orphan_files,
     rewrite_manifests,
 )
-from floeberg._api.results import ExpireResult, Explanation, Health, OrphanResult, RewriteResult
 from floeberg._api.tables import explain, files, plan, reachable_files
-from floeberg._bridge.cache import clear_cache
 from floeberg._hooks.registry import install, status, uninstall
 from floeberg._native import (
     ArrowStream,
@@ -24,6 +22,8 @@ from floeberg._native import (
     ManifestLimitError,
     UnsupportedManifestError,
 )
+from floeberg._results import ExpireResult, Explanation, Health, OrphanResult, RewriteResult
+from floeberg._storage.cache import clear_cache
 
 __version__ = _native.VERSION
 

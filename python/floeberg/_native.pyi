@@ -6,9 +6,9 @@ from uuid import UUID
 from typing_extensions import CapsuleType
 
 from floeberg._bridge import types
-from floeberg._bridge.file_io import Fetcher
 from floeberg._bridge.projection import ProjectedFilter
 from floeberg._bridge.scans import Selection
+from floeberg._storage.store import Fetcher
 
 __all__ = [
     "DEBUG_BUILD",

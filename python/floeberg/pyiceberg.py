@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from pyiceberg.io import FileIO, InputFile
 from pyiceberg.manifest import ManifestEntry, ManifestFile
 
-from floeberg._bridge import file_io
 from floeberg._bridge.classes import classes
 from floeberg._bridge.inheritance import inheritance_from, statuses
 from floeberg._bridge.source import load
+from floeberg._storage import store as file_io
 
 __all__ = ["fetch_manifest_entry", "read_manifest_list"]
 

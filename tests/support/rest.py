@@ -12,8 +12,8 @@ from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import CommitTableRequest, StaticTable
 from pyiceberg.table import metadata as stock_metadata
 
-from floeberg._commits.history import dump
-from floeberg._commits.version3 import with_next_row_id
+from floeberg._commit.metadata_file import dump
+from floeberg._commit.version3 import with_next_row_id
 
 
 class Tables:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from floeberg._api.results import ExpireResult, Health, OrphanResult, RewriteResult
 from floeberg._api.tables import require
+from floeberg._results import ExpireResult, Health, OrphanResult, RewriteResult
 
 if TYPE_CHECKING:
     from pyiceberg.table import Table
@@ -19,7 +19,7 @@ def rewrite_manifests(
 
     It commits a `replace` snapshot, or nothing if there is nothing to gain.
     """
-    from floeberg._maintenance.rewriting import rewrite
+    from floeberg._operations.rewrite_manifests import rewrite
 
     require("Table", table)
     return rewrite(table, branch, dry_run=dry_run)
@@ -37,7 +37,7 @@ def expire_snapshots(
     The arguments stand in for the table's `history.expire` properties. A branch's own rules
     come before both.
     """
-    from floeberg._maintenance.expiring import Expiry
+    from floeberg._operations.expire import Expiry
 
     require("Table", table)
     expiry = Expiry(table, older_than, retain_last)
@@ -51,7 +51,7 @@ def remove_orphan_files(
 
     Only files older than three days go, or than `older_than`, which must be at least a day.
     """
-    from floeberg._maintenance.orphans import Sweep
+    from floeberg._operations.sweep import Sweep
 
     require("Table", table)
     sweep = Sweep(table, older_than)
@@ -60,7 +60,7 @@ def remove_orphan_files(
 
 def health(table: Table) -> Health:
     """Tell which maintenance would help. It changes nothing."""
-    from floeberg._maintenance.health import examine
+    from floeberg._operations.health import examine
 
     require("Table", table)
     return examine(table)

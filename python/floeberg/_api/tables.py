@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from floeberg._api.files import column_names
-from floeberg._api.results import Explanation
 from floeberg._bridge import compat
 from floeberg._native import ArrowStream
+from floeberg._results import Explanation
 
 if TYPE_CHECKING:
     from pyiceberg.table import DataScan, Table
@@ -32,7 +32,7 @@ def plan(scan: DataScan, *, columns: Iterable[str] | None = None) -> ArrowStream
 
 def explain(scan: DataScan) -> Explanation:
     """Plan a scan, and tell why the plan is as large and as slow as it is."""
-    from floeberg._bridge.explaining import explanation_of
+    from floeberg._operations.explain import explanation_of
 
     require("DataScan", scan)
     _check_plans_locally(scan)
@@ -54,7 +54,7 @@ def files(
     table: Table, *, snapshot_id: int | None = None, columns: Iterable[str] | None = None
 ) -> ArrowStream:
     """Stream `table.inspect.files()`, with the V3 fields too."""
-    from floeberg._bridge.inspecting import stream_files
+    from floeberg._operations.inspect import stream_files
 
     require("Table", table)
     snapshot_id = None if snapshot_id is None else operator.index(snapshot_id)
@@ -67,7 +67,7 @@ def reachable_files(table: Table, *, check_totals: bool = True) -> ArrowStream:
     The list is whole only if the stream ends without an error. Turn `check_totals` off only for a
     table whose snapshot summaries are known to count too many files.
     """
-    from floeberg._maintenance import reach
+    from floeberg._operations import reach
 
     require("Table", table)
     return reach.reachable_files(table, check_totals=check_totals)

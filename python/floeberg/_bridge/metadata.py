@@ -12,8 +12,9 @@ from pyiceberg.transforms import VoidTransform
 from pyiceberg.types import IcebergType, LongType, NestedField, UnknownType
 
 from floeberg import _native
-from floeberg._bridge import cache, types
-from floeberg._bridge.file_io import Fetcher
+from floeberg._bridge import types
+from floeberg._storage import cache
+from floeberg._storage.store import Fetcher
 
 
 def manifests_of(

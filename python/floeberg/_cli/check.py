@@ -17,8 +17,8 @@ from rich.progress import Progress
 import floeberg
 import floeberg._hooks.planning
 import floeberg.pyiceberg
-from floeberg._bridge import cache
 from floeberg._cli import known_faults, output
+from floeberg._storage import cache
 
 _DIFFERENCES_SHOWN = 10
 

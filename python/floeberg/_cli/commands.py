@@ -12,12 +12,12 @@ from pyiceberg.expressions.parser import parse
 from pyiceberg.io import load_file_io
 
 from floeberg import __version__, explain
-from floeberg._bridge import file_io
-from floeberg._bridge.inspecting import stream_files
 from floeberg._bridge.metadata import file_count
 from floeberg._cli import check, maintenance, output, show
 from floeberg._cli.settings import Settings
 from floeberg._hooks import registry
+from floeberg._operations.inspect import stream_files
+from floeberg._storage import store as file_io
 
 _SHORT_COLUMNS = ["content", "file_path", "partition", "record_count", "file_size_in_bytes"]
 

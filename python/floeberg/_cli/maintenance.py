@@ -11,12 +11,12 @@ import click
 import pyarrow as pa
 
 import floeberg
-from floeberg._api.results import ExpireResult, OrphanResult, Report
 from floeberg._cli import output
 from floeberg._cli.settings import Settings
-from floeberg._maintenance.expiring import Expiry
-from floeberg._maintenance.guards import check_may_change
-from floeberg._maintenance.orphans import Sweep
+from floeberg._operations.expire import Expiry
+from floeberg._operations.guards import check_may_change
+from floeberg._operations.sweep import Sweep
+from floeberg._results import ExpireResult, OrphanResult, Report
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _PATHS_SHOWN = 10

@@ -20,7 +20,7 @@ from rich.progress import MofNCompleteColumn, Progress, TaskID
 from rich.table import Table
 from rich.text import Text
 
-from floeberg._api.results import printable as printable
+from floeberg._results import printable as printable
 
 Row = dict[str, Any]
 

@@ -12,8 +12,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from floeberg._bridge.hooks import HOOKS
 from floeberg._hooks import registry
-from floeberg._hooks.table import HOOKS
 
 
 class _Finder:

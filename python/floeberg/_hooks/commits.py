@@ -14,10 +14,10 @@ from pyiceberg.typedef import EMPTY_DICT, Record
 from floeberg import _native
 from floeberg._bridge.binding import MEANINGS_IN_DELETES, bind
 from floeberg._bridge.compat import LeftToPyIcebergError
+from floeberg._bridge.hooks import Original
 from floeberg._bridge.metadata import manifests_of
 from floeberg._bridge.scans import select
-from floeberg._commits import producers, version3
-from floeberg._hooks.table import Original
+from floeberg._commit import producers, version3
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -63,7 +63,7 @@ def delete_rows(
     branch: str | None = "main",
     _isolation_operation: Operation | None = None,
 ) -> None:
-    from floeberg._commits import deleting
+    from floeberg._operations import delete as deleting
 
     version3.check_supported(transaction._table.format_version)
     expression, schemas = _parse_row_filter(delete_filter), [transaction.table_metadata.schema()]
@@ -85,8 +85,8 @@ def upsert(
     branch: str | None = "main",
     snapshot_properties: Mapping[str, str] = EMPTY_DICT,
 ) -> UpsertResult:
-    from floeberg._commits.deleting import Target
-    from floeberg._commits.upserting import upsert_rows
+    from floeberg._operations.delete import Target
+    from floeberg._operations.upsert import upsert_rows
 
     version3.check_supported(transaction._table.format_version)
     schema = transaction.table_metadata.schema()
@@ -170,6 +170,6 @@ def upper_bound(original: Original, statistics: Any) -> Any:
 def split_by_partition(
     _: Original, spec: PartitionSpec, schema: Schema, arrow_table: "pa.Table"
 ) -> Iterator[Any]:
-    from floeberg._commits.partitions import split
+    from floeberg._operations.partitions import split
 
     return split(spec, schema, arrow_table)

@@ -17,8 +17,7 @@ from pyiceberg.table.snapshots import Snapshot
 from floeberg import _native
 from floeberg._bridge import compat, inspect_schemas
 from floeberg._bridge.binding import bind
-from floeberg._bridge.file_io import Fetcher
-from floeberg._bridge.inspecting import files_table, snapshot_of
+from floeberg._bridge.hooks import Original
 from floeberg._bridge.metadata import (
     check_may_be_empty,
     manifests_of,
@@ -27,7 +26,8 @@ from floeberg._bridge.metadata import (
 )
 from floeberg._bridge.scans import schemas_of, select
 from floeberg._bridge.types import value_type
-from floeberg._hooks.table import Original
+from floeberg._operations.inspect import files_table, snapshot_of
+from floeberg._storage.store import Fetcher
 
 if TYPE_CHECKING:
     from pyiceberg.table.inspect import InspectTable

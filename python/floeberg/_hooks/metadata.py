@@ -18,8 +18,9 @@ from pyiceberg.table.update import (
     UpgradeFormatVersionUpdate,
 )
 
-from floeberg._commits import history, version3
-from floeberg._hooks.table import Original
+from floeberg._bridge.hooks import Original
+from floeberg._commit import metadata_file as history
+from floeberg._commit import version3
 
 _SNAPSHOTS_PER_REMOVAL = 200
 _VERSION_3 = {"format-version": 3}

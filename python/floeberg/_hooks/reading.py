@@ -8,8 +8,8 @@ from pyiceberg.manifest import ManifestEntry, ManifestFile
 from pyiceberg.table.snapshots import Snapshot
 
 from floeberg import pyiceberg as ours
+from floeberg._bridge.hooks import Original
 from floeberg._bridge.metadata import check_may_be_empty
-from floeberg._hooks.table import Original
 
 
 def fetch_manifest_entry(_: Original, *args: Any, **kwargs: Any) -> list[ManifestEntry]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, get_args
 from weakref import WeakSet
 
 from floeberg._bridge import compat
-from floeberg._hooks.table import (
+from floeberg._bridge.hooks import (
     COMMIT_GROUPS,
     HOOKS,
     SHIELDED_GROUPS,

@@ -14,9 +14,9 @@ from pyiceberg.table import DataScan, FileScanTask
 from floeberg import _native
 from floeberg._bridge import compat
 from floeberg._bridge.binding import bind
+from floeberg._bridge.hooks import Original
 from floeberg._bridge.scans import Plan, filter_of, plan_of
 from floeberg._bridge.types import DataFileRead
-from floeberg._hooks.table import Original
 from floeberg._rows.reader import RowReader
 from floeberg._rows.scans import Files, batches, files_of, files_of_tasks, table_of
 

@@ -15,7 +15,7 @@ from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Record
 from pyiceberg.types import LongType, NestedField
 
-from floeberg._hooks.table import Group
+from floeberg._bridge.hooks import Group
 
 _SCHEMA = Schema(NestedField(1, "part", LongType()), NestedField(2, "value", LongType()))
 _SPEC = PartitionSpec(PartitionField(1, 1000, IdentityTransform(), "part"))

@@ -9,8 +9,8 @@ from pyiceberg.typedef import Record
 
 from floeberg import _native
 from floeberg._bridge.classes import classes
+from floeberg._bridge.hooks import Original
 from floeberg._bridge.types import Format, Framer, PartitionField, value_type
-from floeberg._hooks.table import Original
 
 _ADDED = 1
 _SUMMARIES_POSITION = 13

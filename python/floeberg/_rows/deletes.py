@@ -14,11 +14,11 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import NestedField
 
 from floeberg import _native
-from floeberg._bridge.file_io import Fetcher
 from floeberg._bridge.metadata import newest_schema_with
 from floeberg._bridge.types import DataFileRead, DeleteFileRead, VectorRef
 from floeberg._rows.files import Layouts, Opener
 from floeberg._rows.matching import Columns, key_batch, mask_of
+from floeberg._storage.store import Fetcher
 
 T = TypeVar("T")
 

@@ -18,11 +18,11 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import IcebergType, NestedField, StructType
 
 from floeberg import _native
-from floeberg._bridge.file_io import reads_local_files
 from floeberg._bridge.filters import Test
 from floeberg._bridge.metadata import newest_schema_with
 from floeberg._bridge.types import ColumnChunk, RowGroup
 from floeberg._rows.matching import Columns, comparable_type
+from floeberg._storage.store import reads_local_files
 
 # For fewer, handing columns to other threads costs more than it saves.
 _ROWS_FOR_THREADS = 200_000

@@ -24,13 +24,13 @@ from pyiceberg.utils.config import Config
 
 from floeberg import _native
 from floeberg._bridge import compat
-from floeberg._bridge.file_io import Fetcher, new_pool
 from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.projection import ProjectedFilter
 from floeberg._bridge.types import DataFileRead
 from floeberg._rows.deletes import Deletes, DeleteSet
 from floeberg._rows.files import Layout, Layouts, Opener, ParquetRows
 from floeberg._rows.matching import Columns, Matcher
+from floeberg._storage.store import Fetcher, new_pool
 
 T = TypeVar("T")
 

@@ -14,12 +14,12 @@ from pyiceberg.table import FileScanTask
 from pyiceberg.table.puffin import PuffinFile
 
 from floeberg import _native
-from floeberg._bridge import file_io
 from floeberg._bridge.filters import Junction, RowFilter
 from floeberg._bridge.inheritance import stored_number
 from floeberg._bridge.types import DataFileRead, DeleteFileRead
 from floeberg._rows.deletes import DeleteSet
 from floeberg._rows.reader import RowReader, empty_batch
+from floeberg._storage import store as file_io
 
 # An entry's last fields in V3.
 _OFFSET_POSITION, _SIZE_POSITION = 18, 19

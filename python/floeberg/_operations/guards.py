@@ -8,8 +8,8 @@ from datetime import datetime, timedelta, timezone
 from pyiceberg.table import Table
 
 from floeberg._bridge import compat
-from floeberg._commits import version3
-from floeberg._maintenance.reach import has_catalog
+from floeberg._commit import version3
+from floeberg._operations.reach import has_catalog
 
 
 def check_may_change(table: Table, *, removes_snapshots: bool = False) -> None:

@@ -16,12 +16,13 @@ from pyiceberg.table import Table, update
 from pyiceberg.table.metadata import TableMetadata
 
 from floeberg import _native
-from floeberg._api.results import ExpireResult
-from floeberg._bridge import file_io
 from floeberg._hooks.registry import committing
-from floeberg._maintenance import guards, storage
-from floeberg._maintenance.reach import named_files, read_lists, reloaded, statistics_of
-from floeberg._maintenance.retention import Outdated, outdated
+from floeberg._operations import guards
+from floeberg._operations.reach import named_files, read_lists, reloaded, statistics_of
+from floeberg._operations.retention import Outdated, outdated
+from floeberg._results import ExpireResult
+from floeberg._storage import folders as storage
+from floeberg._storage import store as file_io
 
 # Each round's files are found through the next one's, so those stay until it is done.
 _ROUNDS = [("data", "delete", "statistics"), ("manifest",), ("manifest_list",)]

@@ -4,8 +4,8 @@ import time
 
 from pyiceberg.table import DataScan
 
-from floeberg._api.results import Explanation
 from floeberg._bridge.scans import plan_of, schemas_of
+from floeberg._results import Explanation
 
 _REASONS = {
     "no evidence": "no file has bounds for it, and it is no partition's source: "

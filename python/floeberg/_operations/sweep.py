@@ -11,11 +11,12 @@ from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import Table
 
 from floeberg import _native
-from floeberg._api.results import OrphanResult
-from floeberg._bridge import file_io
-from floeberg._maintenance import guards, storage
-from floeberg._maintenance.expiring import stream_of
-from floeberg._maintenance.reach import named_files, read_lists, reloaded, version_hint
+from floeberg._operations import guards
+from floeberg._operations.expire import stream_of
+from floeberg._operations.reach import named_files, read_lists, reloaded, version_hint
+from floeberg._results import OrphanResult
+from floeberg._storage import folders as storage
+from floeberg._storage import store as file_io
 
 _USUAL_AGE, _LEAST_AGE = timedelta(days=3), timedelta(days=1)
 _METADATA_ENDINGS = (".metadata.json", ".metadata.json.gz")

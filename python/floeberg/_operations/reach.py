@@ -11,9 +11,9 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 
 from floeberg import _native
-from floeberg._bridge.file_io import Fetcher
 from floeberg._bridge.metadata import file_count
 from floeberg._hooks import registry
+from floeberg._storage.store import Fetcher
 
 _LOADING_MODE = "snapshot-loading-mode"
 

@@ -16,8 +16,8 @@ from floeberg._bridge.classes import classes
 from floeberg._bridge.compat import LeftToPyIcebergError
 from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.scans import selection_of
-from floeberg._commits.conflicts import check_conflicts
-from floeberg._commits.staging import Staging, updates_for
+from floeberg._commit.conflicts import check_conflicts
+from floeberg._commit.snapshot import Staging, updates_for
 
 if TYPE_CHECKING:
     from pyiceberg.table.update import UpdatesAndRequirements

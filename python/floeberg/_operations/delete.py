@@ -22,8 +22,8 @@ from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.metadata import manifests_of
 from floeberg._bridge.scans import select
 from floeberg._bridge.types import DataFileRead
-from floeberg._commits import version3
-from floeberg._commits.producers import Delete, Overwrite
+from floeberg._commit import version3
+from floeberg._commit.producers import Delete, Overwrite
 from floeberg._rows.reader import RowReader, Rows, both
 from floeberg._rows.scans import files_of, table_of
 

@@ -28,9 +28,10 @@ from pyiceberg.transforms import UnknownTransform
 from pyiceberg.typedef import Record
 
 from floeberg import _native
-from floeberg._bridge import file_io, types
+from floeberg._bridge import types
 from floeberg._bridge.metadata import manifests_of, newest_schema_with, partition_type
-from floeberg._commits.version3 import next_row_id
+from floeberg._commit.version3 import next_row_id
+from floeberg._storage import store as file_io
 
 _log = logging.getLogger("floeberg")
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow.fs
 from pyiceberg.io import FileIO
 
-from floeberg._bridge import file_io
+from floeberg._storage import store as file_io
 
 # S3's limit for one request.
 _BATCH_KEYS = 1000

@@ -9,14 +9,14 @@ import pyarrow as pa
 from pyiceberg.table import Table, TableProperties
 
 from floeberg import _native
-from floeberg._api.results import Health, PartitionSize, size_text
 from floeberg._bridge import inspect_schemas
 from floeberg._bridge.metadata import table_partition
 from floeberg._bridge.scans import select
-from floeberg._maintenance.expiring import Expiry
-from floeberg._maintenance.guards import collects_garbage
-from floeberg._maintenance.reach import reloaded
-from floeberg._maintenance.rewriting import staging_without_files
+from floeberg._operations.expire import Expiry
+from floeberg._operations.guards import collects_garbage
+from floeberg._operations.reach import reloaded
+from floeberg._operations.rewrite_manifests import staging_without_files
+from floeberg._results import Health, PartitionSize, size_text
 
 _PARTITIONS_SHOWN = 5
 _BYTES = "total_data_file_size_in_bytes"

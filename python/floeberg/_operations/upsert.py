@@ -21,7 +21,7 @@ from pyiceberg.utils.config import Config
 from floeberg import _native
 from floeberg._bridge.metadata import manifests_of
 from floeberg._bridge.scans import select
-from floeberg._commits.deleting import Target, delete_rows
+from floeberg._operations.delete import Target, delete_rows
 from floeberg._rows.files import Layout
 from floeberg._rows.matching import Columns, KeyFilter, key_batch
 from floeberg._rows.reader import RowReader

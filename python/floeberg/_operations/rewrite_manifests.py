@@ -12,11 +12,11 @@ from pyiceberg.table.snapshots import Operation
 from pyiceberg.table.update import AssertTableUUID
 
 from floeberg import _native
-from floeberg._api.results import RewriteResult
-from floeberg._commits.staging import Staging, updates_for
+from floeberg._commit.snapshot import Staging, updates_for
 from floeberg._hooks.registry import committing
-from floeberg._maintenance.guards import attempts, check_may_change
-from floeberg._maintenance.reach import reloaded
+from floeberg._operations.guards import attempts, check_may_change
+from floeberg._operations.reach import reloaded
+from floeberg._results import RewriteResult
 
 
 class _Discarded:

@@ -1,1 +1,0 @@
-"""The maintenance jobs. Each reads all that it needs before it deletes anything."""

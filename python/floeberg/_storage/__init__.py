@@ -1,0 +1,1 @@
+"""Gets, puts, lists and deletes files through a table's `FileIO`."""
