@@ -10,13 +10,14 @@ use super::changes::Direction;
 use super::output::Route;
 use crate::Result;
 use crate::columns::batch::Batch;
+use crate::expr::column_test::Verdict;
 use crate::expr::evidence::Entry;
-use crate::expr::test::Verdict;
 use crate::read::list::ManifestFile;
 use crate::read::request::{Request, Statuses};
 use crate::read::waves::{Job, Reader};
+use crate::scan::Paths;
 use crate::scan::deletes::is_vector;
-use crate::scan::planner::{Paths, Selection};
+use crate::scan::selection::Selection;
 use crate::spec::fields::{FieldSet, ManifestContent, entry, status};
 use crate::write::manifest::Placed;
 

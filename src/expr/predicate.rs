@@ -1,8 +1,8 @@
 //! The one evaluator, for partition summaries, partition values and column statistics alike.
 
+use super::column_test::{Sides, Test, Verdict};
 use super::evidence::{Facts, Subject};
 use super::index::{Hull, PartIndex};
-use super::test::{Sides, Test, Verdict};
 use crate::Result;
 
 /// Fewer parts are tried one by one.
@@ -159,9 +159,9 @@ impl Junction {
 mod tests {
     use super::Connective::*;
     use super::*;
+    use crate::expr::column_test::tests::{Known, between, test};
     use crate::expr::comparison::Operator::*;
     use crate::expr::evidence::Evidence;
-    use crate::expr::test::tests::{Known, between, test};
 
     #[test]
     fn a_residual_has_the_tests_that_still_matter() {

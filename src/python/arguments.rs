@@ -22,7 +22,7 @@ use crate::inspect::metrics::TableColumn;
 use crate::io::{FileRef, Source};
 use crate::read::request::{Request, Statuses};
 use crate::read::waves::Job;
-use crate::scan::planner::Paths;
+use crate::scan::Paths;
 use crate::scan::positions::VectorRef;
 use crate::scan::reads::Purpose;
 use crate::spec::fields::{FileKind, ManifestContent, status};

@@ -7,9 +7,9 @@ use pyo3::prelude::*;
 use super::ingest::push_scalar;
 use super::values::Object;
 use crate::columns::column::Column;
+use crate::expr::column_test::{PartitionTest, Sides, Test};
 use crate::expr::comparison::{Comparison, Operator};
 use crate::expr::predicate::{Connective, Predicate};
-use crate::expr::test::{PartitionTest, Sides, Test};
 use crate::spec::types::Primitive;
 use crate::{Error, Result, limits};
 

@@ -20,7 +20,7 @@ use crate::read::budget::Budget;
 use crate::read::request::Statuses;
 use crate::scan::explain::{ColumnEffect, Pruning};
 use crate::scan::planner;
-use crate::scan::planner::Selection;
+use crate::scan::selection::Selection;
 use crate::spec::fields::{FileKind, ManifestContent};
 use crate::spec::partition::Partitioning;
 

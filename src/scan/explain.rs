@@ -2,10 +2,11 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::planner::{Scan, Selection};
+use super::planner::Scan;
+use super::selection::Selection;
 use crate::Result;
+use crate::expr::column_test::{Test, Verdict};
 use crate::expr::evidence::{Entry, Facts, PartitionOf};
-use crate::expr::test::{Test, Verdict};
 use crate::read::budget::Budget;
 use crate::read::list::{ManifestFile, Manifests};
 use crate::read::request::{Projection, Request};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::Paths;
 use super::deletes;
-use super::planner::Paths;
 use crate::columns::column::Frame;
 use crate::expr::comparison::Interval;
 use crate::expr::evidence;

@@ -7,4 +7,8 @@ pub mod keys;
 pub mod planner;
 pub mod positions;
 pub mod reads;
+pub mod selection;
 mod stream;
+
+/// Locations of files.
+pub type Paths = foldhash::HashSet<Box<[u8]>>;

@@ -1,6 +1,5 @@
 //! Encodes one record of a manifest or a list.
 
-use super::schema;
 use crate::avro::writer::{put_array, put_bytes, put_long};
 use crate::columns::column::{Column, Values, mismatch};
 use crate::spec::datum::Datum;
@@ -32,13 +31,6 @@ impl Format {
             version,
             content: ManifestContent::Data,
             partition: Vec::new(),
-        }
-    }
-
-    pub fn avro_schema(&self) -> Result<String> {
-        match self.version {
-            1..=3 => Ok(schema::of(self).to_string()),
-            other => Err(Error::invalid(format_args!("format version {other} cannot be written"))),
         }
     }
 

@@ -8,8 +8,18 @@ use super::format::{Format, decimal_size};
 use crate::spec::fields::{Field, FileKind, Shape, Stored, entry, summary};
 use crate::spec::partition::PartitionField;
 use crate::spec::types::Primitive;
+use crate::{Error, Result};
 
-pub fn of(format: &Format) -> Value {
+impl Format {
+    pub fn avro_schema(&self) -> Result<String> {
+        match self.version {
+            1..=3 => Ok(schema_of(self).to_string()),
+            other => Err(Error::invalid(format_args!("format version {other} cannot be written"))),
+        }
+    }
+}
+
+fn schema_of(format: &Format) -> Value {
     let mut builder = Builder { format, defined: HashSet::new() };
     match format.kind {
         FileKind::List => record("manifest_file", builder.fields(format.kind.fields())),

@@ -10,14 +10,14 @@ use pyo3::types::{PyList, PySet, PyType};
 use super::shared::SharedBatch;
 use crate::Error;
 use crate::columns::batch::Batch;
+use crate::expr::column_test::Verdict;
 use crate::expr::evidence::{Entry, PartitionOf};
 use crate::expr::predicate::Predicate;
-use crate::expr::test::Verdict;
 use crate::python::ffi;
 use crate::python::values::Object;
 use crate::read::budget::Budget;
 use crate::scan::deletes::DeleteIndex;
-use crate::scan::planner::Selection;
+use crate::scan::selection::Selection;
 
 /// About what a member of a Python set takes.
 const MEMBER_BYTES: usize = 48;
