@@ -21,9 +21,7 @@ def fetch_manifest_entry(
 ) -> list[ManifestEntry]:
     """Read a manifest's entries, as `ManifestFile.fetch_manifest_entry` does."""
     reader, file = classes(), file_io.read(io, manifest.manifest_path)
-    inheritance = inheritance_from(manifest)._replace(
-        summaries=len(manifest.partitions or ()) or None
-    )
+    inheritance = inheritance_from(manifest)
     wanted = statuses(discard_deleted=discard_deleted)
     entries = reader.entries(file, inheritance=inheritance, statuses=wanted)
     return entries if entry_filter is None else list(filter(entry_filter, entries))

@@ -73,7 +73,6 @@ mirror!(Inheritance {
     added_snapshot_id: Option<i64>,
     first_row_id: Option<i64>,
     entries: i64,
-    summaries: Option<usize>,
 });
 
 mirror!(Format { kind: FileKind, version: u8, content: ManifestContent, partition: Vec<PartitionField> });

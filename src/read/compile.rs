@@ -28,7 +28,6 @@ pub struct Decoder {
     /// The columns that the file has, wanted or not.
     stored: FieldSet,
     pub partition: Arc<[PartitionField]>,
-    pub stored_partition_fields: usize,
 }
 
 impl Decoder {
@@ -51,18 +50,13 @@ impl Decoder {
 
     fn compile(schema_text: &[u8], projection: &Projection) -> Result<Self> {
         let schema = Arc::new(Schema::parse(schema_text)?);
-        let mut compiler = Compiler {
-            schema: &schema,
-            projection,
-            stored: FieldSet::default(),
-            partition: None,
-            stored_partition_fields: 0,
-        };
+        let mut compiler =
+            Compiler { schema: &schema, projection, stored: FieldSet::default(), partition: None };
         let steps = compiler.root()?;
-        let Compiler { stored, stored_partition_fields, .. } = compiler;
+        let Compiler { stored, .. } = compiler;
         let partition = compiler.partition.take().unwrap_or_else(|| compiler.unread_spec()).into();
         let (schema_text, projection) = (schema_text.into(), projection.clone());
-        Ok(Self { schema_text, projection, steps, stored, partition, stored_partition_fields })
+        Ok(Self { schema_text, projection, steps, stored, partition })
     }
 
     /// The version that the schema shows. Header keys are too often missing or wrong.
@@ -132,7 +126,6 @@ struct Compiler<'a> {
     projection: &'a Projection,
     stored: FieldSet,
     partition: Option<Vec<PartitionField>>,
-    stored_partition_fields: usize,
 }
 
 impl<'a> Compiler<'a> {
@@ -230,10 +223,6 @@ impl<'a> Compiler<'a> {
                 return Err(repeated(known.name()));
             }
             *seen = seen.with([position]);
-            if known.shape == Shape::Partition {
-                let fields = self.unwrap(field.type_id).and_then(|(_, id)| self.fields_of(id));
-                self.stored_partition_fields = fields.map_or(0, <[_]>::len);
-            }
             steps.push(match wanted.contains(position) {
                 true => self
                     .known(known, position, field.type_id)

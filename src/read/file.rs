@@ -99,7 +99,7 @@ impl File {
             }
         }
         if let Some(inheritance) = file.info.inheritance {
-            inheritance.check_whole(length, total, file.decoder.stored_partition_fields)?;
+            inheritance.check_whole(length, total)?;
         }
         Ok(chunks)
     }

@@ -24,23 +24,12 @@ impl Inheritance {
             added_snapshot_id: get(manifest_file::ADDED_SNAPSHOT_ID)?,
             first_row_id: get(manifest_file::FIRST_ROW_ID)?,
             entries,
-            summaries: None,
         })
     }
 
     /// A file that is cut between blocks is valid Avro, so only the list can tell. Real writers
     /// get the length or the counts wrong, so it takes both.
-    pub(super) fn check_whole(
-        &self,
-        bytes: usize,
-        entries: usize,
-        partition_fields: usize,
-    ) -> Result<()> {
-        // A row with other partition fields was made for another file, and proves nothing here.
-        // PyIceberg's own tests read through such a row.
-        if self.summaries.is_some_and(|count| count != partition_fields) {
-            return Ok(());
-        }
+    pub(super) fn check_whole(&self, bytes: usize, entries: usize) -> Result<()> {
         match self.length {
             Some(length)
                 if (bytes as i128) < length.into() && (entries as i128) < self.entries.into() =>

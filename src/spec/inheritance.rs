@@ -9,6 +9,4 @@ pub struct Inheritance {
     pub first_row_id: Option<i64>,
     /// The sum of the counts that are not null.
     pub entries: i64,
-    /// The count of partition summaries, where the row may have been made by hand.
-    pub summaries: Option<usize>,
 }

@@ -66,7 +66,6 @@ class Inheritance(NamedTuple):
     added_snapshot_id: int | None
     first_row_id: int | None
     entries: int
-    summaries: int | None = None
 
 
 class TableColumn(NamedTuple):
