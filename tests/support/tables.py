@@ -201,4 +201,5 @@ def corpus_table(path):
     return static_table(path.name, CorpusIO(path.parent))
 
 
-writes_v3 = pytest.mark.skipif(not compat.has_row_lineage(), reason="needs PyIceberg 0.12")
+CAN_WRITE_V3 = compat.has_row_lineage()
+writes_v3 = pytest.mark.skipif(not CAN_WRITE_V3, reason="needs PyIceberg 0.12")
