@@ -47,7 +47,7 @@ test-upstream: .venv/floeberg .venv/group-dev $(UPSTREAM)
 		--must-use "fetch_manifest_entry read_manifest_list write_manifest write_manifest_list"
 	$(UPSTREAM_PYTEST) tests/catalog/test_catalog_behaviors.py tests/expressions tests/table \
 		--ignore tests/table/test_datafusion.py \
-		--must-use "plan_files to_arrow inspect_files inspect_entries fast_append delete_rows upsert"
+		--must-use "plan_files to_arrow inspect_files inspect_entries append delete_rows upsert"
 
 # Needs Java 17.
 test-spark: .venv/floeberg .venv/group-dev .venv/java-iceberg

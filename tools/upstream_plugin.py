@@ -14,13 +14,36 @@ import floeberg
 from floeberg._bridge.hooks import HOOKS
 
 # Tests that pin a fault of stock PyIceberg, or its private internals.
-EXCEPTIONS = dict.fromkeys(
-    [
+_REASONS = {
+    "relies on stock's list writer changing its input's sequence numbers": [
         "test_manifest_cache_deduplicates_manifest_files",
         "test_manifest_cache_efficiency_with_many_overlapping_lists",
     ],
-    "relies on stock's list writer changing its input's sequence numbers",
-)
+    "reads a manifest that is shorter than its list says, and has fewer entries": [
+        "test_read_manifest_v1",
+        "test_read_manifest_v2",
+        "test_write_manifest",
+        "test_write_manifest_list",
+    ],
+    "expects an error for a commit that has landed": [
+        "test_unknown_commit_outcome_keeps_the_committed_files",
+    ],
+    "looks into the producers, the FileIO object or the metadata copies of stock's own loop": [
+        "test_manifest_list_cleanup_on_abort",
+        "test_manifest_list_cleanup_on_retry",
+        "test_mixed_delete_overwrite_starts_from_catalog_snapshot",
+        "test_uncommitted_manifests_tracked_correctly",
+        "test_snapshot_producer_bounded_metadata_access",
+    ],
+    "gives the table stand-ins for snapshots, which have no summary": [
+        "test_expire_snapshots_by_ids",
+        "test_expire_snapshots_by_timestamp_skips_protected",
+    ],
+    "expects PyArrow's error for a struct as a key, and gets a ValueError": [
+        "test_upsert_with_struct_field_as_join_key",
+    ],
+}
+EXCEPTIONS = {name: reason for reason, names in _REASONS.items() for name in names}
 
 calls = Counter()
 

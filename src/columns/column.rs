@@ -7,7 +7,8 @@
 use std::ops::{Index, IndexMut, Range};
 
 use crate::spec::datum::Datum;
-use crate::spec::fields::{Shape, summary};
+use crate::spec::fields::{FileKind, Shape, summary};
+use crate::spec::partition::PartitionField;
 use crate::spec::types::Primitive;
 use crate::{Error, Result};
 
@@ -429,6 +430,14 @@ pub struct Frame {
 impl Frame {
     pub fn new(empty_columns: impl IntoIterator<Item = Column>) -> Self {
         Self { count: 0, columns: empty_columns.into_iter().collect() }
+    }
+
+    /// With a column for each field of a kind of file.
+    pub fn for_records(kind: FileKind, partition: &[PartitionField]) -> Self {
+        Self::new(kind.fields().iter().map(|field| match field.shape {
+            Shape::Partition => Self::new(partition.iter().map(|it| Column::of(it.kind))).into(),
+            shape => Column::shaped(shape),
+        }))
     }
 
     pub fn empty_like(&self) -> Self {

@@ -5,12 +5,16 @@
 pub mod changes;
 pub mod drop;
 mod merge;
+pub mod new_files;
 pub mod output;
 pub mod regroup;
+
+use std::collections::BTreeMap;
 
 use crate::Result;
 use crate::columns::batch::Batch;
 use crate::commit::changes::{Changes, Direction};
+use crate::commit::new_files::NewFiles;
 use crate::commit::output::{Output, Route};
 use crate::read::list::{Jobs, ManifestFile, Manifests};
 use crate::read::request::{Projection, Request, Statuses};
@@ -34,24 +38,22 @@ impl Commit {
         Self { manifests, added: Vec::new(), output, changes: Changes::default() }
     }
 
-    pub fn output(&self) -> &Output {
-        &self.output
-    }
-
-    /// Adds files of one spec.
-    pub fn add(&mut self, mut batches: Vec<Batch>) -> Result<()> {
-        let mut routes =
-            [ManifestContent::Data, ManifestContent::Deletes].map(|it| Route::new(it as usize, it));
+    pub fn add<'a>(&mut self, files: impl Iterator<Item = &'a NewFiles>) -> Result<()> {
+        let mut batches: Vec<_> = files.flat_map(NewFiles::batches).collect();
+        let mut routes = BTreeMap::new();
         for (number, batch) in batches.iter().enumerate() {
             for row in 0..batch.rows.count {
                 self.changes.count(batch, row, Direction::Added)?;
-                routes[usize::from(!batch.is_data(row))].entries.push(Placed {
-                    batch: number,
-                    row,
-                    status: status::ADDED,
-                });
+                let content = match batch.is_data(row) {
+                    true => ManifestContent::Data,
+                    false => ManifestContent::Deletes,
+                };
+                let key = (content, batch.file.spec_id());
+                let route = routes.entry(key).or_insert_with(|| Route::new(0, content));
+                route.entries.push(Placed { batch: number, row, status: status::ADDED });
             }
         }
+        let routes: Vec<_> = routes.into_values().collect();
         self.added.extend(self.output.in_memory(&mut batches, &routes)?);
         Ok(())
     }

@@ -27,6 +27,8 @@ const SORTED_BYTES: u64 = 48 << 20;
 pub struct Regrouped {
     pub sources: Vec<ManifestFile>,
     pub written: Vec<ManifestFile>,
+    /// The format version of `written`.
+    version: u8,
 }
 
 /// Partitions, by their sort keys, from the first to the last.
@@ -103,7 +105,8 @@ impl Commit {
 
     /// Writes the new manifests. [`Self::replace`] puts them in, on this attempt or a later one.
     pub fn regroup(&mut self) -> Result<Regrouped> {
-        let mut regrouped = Regrouped::default();
+        let mut regrouped =
+            Regrouped { version: self.output.settings.version, ..Regrouped::default() };
         for group in self.gaining_groups()? {
             let slices = group.slices();
             for slice in &slices {
@@ -115,13 +118,16 @@ impl Commit {
         Ok(regrouped)
     }
 
-    /// It does nothing and says so if a source has gone, or has been given row ids meanwhile.
-    pub fn replace(&mut self, Regrouped { sources, written }: &Regrouped) -> bool {
+    /// It does nothing and says so if a source has gone, or has been given row ids meanwhile, or
+    /// if the table has been upgraded.
+    pub fn replace(&mut self, Regrouped { sources, written, version }: &Regrouped) -> bool {
         fn identity(manifest: &ManifestFile) -> (&str, Option<i64>) {
             (manifest.location(), manifest.inheritance.first_row_id)
         }
         let sources: HashSet<_> = sources.iter().map(identity).collect();
-        if !sources.is_subset(&self.manifests.files.iter().map(identity).collect()) {
+        if *version != self.output.settings.version
+            || !sources.is_subset(&self.manifests.files.iter().map(identity).collect())
+        {
             return false;
         }
         self.manifests.files.retain(|manifest| !sources.contains(&identity(manifest)));

@@ -6,7 +6,7 @@ use arrow_array::builder::{Int64Builder, StringBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
 use foldhash::{HashMap, HashSet};
 
-use super::locations::canonical;
+use super::locations::Links;
 use super::reachable::for_each_live_file;
 use crate::Result;
 use crate::columns::column::Frame;
@@ -25,9 +25,12 @@ struct File {
     bytes: i64,
 }
 
-/// By canonical location, since a kept snapshot may spell a file otherwise.
 #[derive(Default)]
-pub struct Expired(HashMap<Box<str>, File>);
+pub struct Expired {
+    /// By resolved location, since a kept snapshot may spell a file otherwise.
+    files: HashMap<Box<str>, File>,
+    links: Links,
+}
 
 /// Most rows of expired lists are of manifests that stay, and need no decoding.
 struct NotAmong(HashSet<Box<[u8]>>);
@@ -77,20 +80,20 @@ impl Expired {
     }
 
     pub fn add(&mut self, location: &str, kind: &'static str, bytes: i64) {
-        let key = canonical(location);
-        if !self.0.contains_key(&*key) {
-            self.0.insert(key.into(), File { location: location.into(), kind, bytes });
+        let key = self.links.resolve(location);
+        if !self.files.contains_key(&*key) {
+            self.files.insert(key.into(), File { location: location.into(), kind, bytes });
         }
     }
 
     pub fn spare(&mut self, location: &str) {
-        self.0.remove(&*canonical(location));
+        self.files.remove(&*self.links.resolve(location));
     }
 
     /// Spares the manifests and their live files. So one live vector keeps its whole Puffin file.
     pub fn spare_manifests(&mut self, kept: &Manifests) -> Result<()> {
         kept.files.iter().for_each(|manifest| self.spare(manifest.location()));
-        if self.0.values().any(|file| matches!(file.kind, "data" | "delete")) {
+        if self.files.values().any(|file| matches!(file.kind, "data" | "delete")) {
             for_each_live_file(kept, kept.files.iter(), |batch, row| {
                 self.spare(batch.location(row))
             })?;
@@ -100,7 +103,7 @@ impl Expired {
 
     /// With `path`, `kind` and `bytes`, in the order of the paths. There is at least one batch.
     pub fn batches(&self) -> Result<Vec<RecordBatch>> {
-        let mut files: Vec<_> = self.0.values().collect();
+        let mut files: Vec<_> = self.files.values().collect();
         files.sort_unstable_by_key(|file| &file.location);
         let parts = files.chunks(BATCH_FILES).chain(files.is_empty().then_some(&[][..]));
         parts

@@ -1,6 +1,9 @@
 //! The spellings of one location.
 
 use std::borrow::Cow;
+use std::fs;
+
+use foldhash::HashMap;
 
 /// One spelling for all those of the same file. A space or a percent sign is always itself, as it
 /// is to PyIceberg and to Java.
@@ -39,6 +42,35 @@ pub fn canonical(location: &str) -> Cow<'_, str> {
     }
     let separator = if scheme.is_empty() { "" } else { "://" };
     format!("{}{separator}{}", scheme.to_lowercase(), kept.join("/")).into()
+}
+
+/// Follows the symbolic links in local paths.
+#[derive(Default)]
+pub struct Links {
+    real_folders: HashMap<Box<str>, Option<String>>,
+}
+
+impl Links {
+    /// The [`canonical`] spelling of the file that a location leads to.
+    pub fn resolve<'a>(&mut self, location: &'a str) -> Cow<'a, str> {
+        let path = canonical(location);
+        let Some((folder, name)) = path.rsplit_once('/').filter(|_| path.starts_with('/')) else {
+            return path;
+        };
+        if !self.real_folders.contains_key(folder) {
+            self.real_folders.insert(folder.into(), real_path(folder));
+        }
+        let real = match &self.real_folders[folder] {
+            None => None,
+            Some(_) if fs::read_link(&*path).is_ok() => real_path(&path),
+            Some(real) => (real != folder).then(|| format!("{real}/{name}")),
+        };
+        real.map_or(path, Cow::Owned)
+    }
+}
+
+fn real_path(path: &str) -> Option<String> {
+    fs::canonicalize(path).ok()?.into_os_string().into_string().ok()
 }
 
 #[cfg(test)]

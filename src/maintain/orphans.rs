@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::locations::canonical;
+use super::locations::{Links, canonical};
 use super::reachable::for_each_live_file;
 use crate::read::list::Manifests;
 use crate::{Error, Result};
@@ -13,6 +13,9 @@ const EXAMPLES: usize = 3;
 pub struct Listing {
     /// Canonical, and with a slash at its end.
     root: String,
+    /// The same, with its links followed.
+    real_root: String,
+    links: Links,
     /// By canonical path under the root. Several names in a store can have the same one.
     places: HashMap<Box<str>, Vec<usize>>,
     is_reached: Vec<bool>,
@@ -32,9 +35,11 @@ impl Listing {
                 .or_default()
                 .push(place);
         }
-        let root = format!("{}/", canonical(root));
+        let mut links = Links::default();
         Self {
-            root,
+            real_root: format!("{}/", links.resolve(root)),
+            root: format!("{}/", canonical(root)),
+            links,
             places,
             is_reached,
             lookalikes: HashMap::default(),
@@ -67,9 +72,14 @@ impl Listing {
     /// False if it should be in the listing, and is not.
     fn reach_one(&mut self, location: &str) -> bool {
         let path = canonical(location);
-        let relative = path.strip_prefix(&self.root);
-        if let Some(places) = relative.and_then(|it| self.places.get(it)) {
-            places.iter().for_each(|place| self.is_reached[*place] = true);
+        let (relative, real) = (path.strip_prefix(&self.root), self.links.resolve(location));
+        let mut is_listed = false;
+        for name in [relative, real.strip_prefix(&self.real_root)].into_iter().flatten() {
+            for place in self.places.get(name).into_iter().flatten() {
+                (self.is_reached[*place], is_listed) = (true, true);
+            }
+        }
+        if is_listed {
             return true;
         }
         let starts = std::iter::once(0).chain(path.match_indices('/').map(|(at, _)| at + 1));
@@ -80,7 +90,7 @@ impl Listing {
     }
 
     /// The places in the listing. A lookalike among them may be the same file by another scheme,
-    /// authority or link, so it is an error.
+    /// authority or mount, so it is an error.
     pub fn unreached(&self) -> Result<Vec<usize>> {
         let places: Vec<_> =
             (0..self.is_reached.len()).filter(|it| !self.is_reached[*it]).collect();

@@ -1,6 +1,5 @@
 //! Python's arguments in Rust's terms. `_bridge/types.py` has the other side of each struct.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,11 +8,13 @@ use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyType;
 
 use crate::Error;
 use crate::avro::codec::Codec;
 use crate::avro::container::Marker;
 use crate::avro::writer::Framer;
+use crate::commit::drop::Removal;
 use crate::expr::comparison::Operator;
 use crate::expr::evidence::{ColumnChunk, RowGroup};
 use crate::expr::predicate::Connective;
@@ -40,7 +41,7 @@ macro_rules! mirror {
             type Error = PyErr;
 
             fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-                Ok(Self { $($field: object.getattr(intern!(object.py(), stringify!($field)))?.extract::<$kind>()?),+ })
+                Ok(Self { $($field: object.getattr(intern!(object.py(), stringify!($field)))?.extract::<$kind>()?.into()),+ })
             }
         }
     };
@@ -80,6 +81,7 @@ mirror!(Framer { codec: Codec, marker: Marker });
 mirror!(Settings { version: u8, framer: Framer, snapshot_id: i64, target_bytes: u64 });
 mirror!(SpecHeader { fields: Vec<PartitionField>, spec_json: String, schema_json: String, schema_id: i32 });
 mirror!(ListHeader { parent_snapshot_id: Option<i64>, sequence_number: i64, first_row_id: Option<i64> });
+mirror!(Removal { paths: PathSet, holders: PathSet, cleared: PathSet });
 mirror!(VectorRef { location: String, offset: i64, size: i64, cardinality: i64 });
 
 mirror!(ColumnChunk { nulls: Option<i64>, lower: Option<Vec<u8>>, upper: Option<Vec<u8>> });
@@ -157,10 +159,30 @@ impl PathSet {
         self.0.len()
     }
 
-    /// In order, the paths that the other set lacks.
-    fn without(&self, other: &Self) -> Vec<String> {
-        let rest: BTreeSet<_> = self.0.difference(&other.0).collect();
-        rest.into_iter().map(|path| String::from_utf8_lossy(path).into()).collect()
+    fn __sub__(&self, other: &Self) -> Self {
+        Paths::from_iter(self.0.difference(&other.0).cloned()).into()
+    }
+
+    fn sorted(&self) -> Vec<String> {
+        let mut paths = Vec::from_iter(self.0.iter().map(|it| String::from_utf8_lossy(it).into()));
+        paths.sort_unstable();
+        paths
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyType>, (Vec<String>,)) {
+        (this.get_type(), (this.get().sorted(),))
+    }
+}
+
+impl From<Paths> for PathSet {
+    fn from(paths: Paths) -> Self {
+        Self(Arc::new(paths))
+    }
+}
+
+impl From<PathSet> for Arc<Paths> {
+    fn from(paths: PathSet) -> Self {
+        paths.0
     }
 }
 

@@ -1,33 +1,29 @@
-//! Commits, for `_commits/producers.py`.
+//! Commits, for `_commit/snapshot.py`.
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyWeakrefReference};
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyBytes, PyType, PyWeakrefReference};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::arguments::PathSet;
+use super::cells::CellBuffer;
 use super::errors::detached;
 use super::objects::reader::Classes;
-use super::planning::SelectionArguments;
-use super::staging::Staging;
 use super::store::Manifests;
 use super::values::Object;
 use super::{ffi, values};
-use crate::columns::batch::{Batch, FileInfo};
 use crate::commit::changes::PartitionChanges;
-use crate::commit::drop::Dropped;
+use crate::commit::drop::Removal;
+use crate::commit::new_files;
 use crate::commit::output::{Output, Sink};
-use crate::spec::fields::{FileKind, ManifestContent};
-use crate::spec::inheritance::Inheritance;
-use crate::write::format::Format;
+use crate::spec::partition::{PartitionField, Partitioning};
 use crate::write::list::{ListHeader, NewList};
 use crate::write::manifest::{Settings, SpecHeader};
 use crate::{Result, commit};
-
-/// Added files are taken over in batches of this size, far below what 32-bit offsets can hold.
-const BATCH_BYTES: usize = 64 << 20;
 
 struct PythonSink(Py<PyWeakrefReference>);
 
@@ -39,11 +35,43 @@ impl Sink for PythonSink {
     }
 }
 
-#[derive(IntoPyObject)]
-struct DroppedFiles {
-    paths: PathSet,
-    leaves_matches: bool,
-    cleared: PathSet,
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct NewFiles(pub new_files::NewFiles);
+
+#[pymethods]
+impl NewFiles {
+    /// From the bytes of a pickle.
+    #[new]
+    fn new(py: Python<'_>, spec_id: i32, data: PyBackedBytes) -> PyResult<Self> {
+        Ok(Self(detached(py, || {
+            new_files::NewFiles::from_bytes(spec_id, Bytes::from_owner(data))
+        })?))
+    }
+
+    /// From PyIceberg's `DataFile` objects.
+    #[staticmethod]
+    fn of(
+        classes: &Classes,
+        spec_id: i32,
+        partition: Vec<PartitionField>,
+        files: Vec<Object>,
+    ) -> PyResult<Self> {
+        let mut new = new_files::NewFiles::new(spec_id, &partition);
+        let mut buffer = CellBuffer::new(new.format(), classes.library.clone());
+        for file in files {
+            buffer.with_file_cells(&file, |_, cells| new.push(|position| cells.at(position)))?;
+        }
+        Ok(Self(new))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.count()
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyType>, (i32, Vec<u8>))> {
+        let files = &this.get().0;
+        Ok((this.get_type(), (files.file.spec_id(), files.to_bytes()?)))
+    }
 }
 
 #[derive(IntoPyObject)]
@@ -107,48 +135,18 @@ impl Commit {
         Ok(Self { commit, fetcher: parent.fetcher.clone_ref(save.py()), save: save.unbind() })
     }
 
-    fn add(&mut self, classes: &Classes, spec_id: i32, files: &Bound<PyList>) -> PyResult<()> {
-        let (output, content) = (self.commit.output(), ManifestContent::Data);
-        let (version, partition) = (output.settings.version, output.spec(spec_id)?.fields.clone());
-        let file = Arc::new(FileInfo {
-            location: "an added file".into(),
-            length: 0,
-            inheritance: Some(Inheritance { spec_id: Some(spec_id), ..Inheritance::default() }),
-            partition: partition.as_slice().into(),
-            format_version: version,
-        });
-        let format = Format { kind: FileKind::Manifest, version, content, partition };
-        let mut staging = Staging::new(format, classes.library.clone());
-        let (mut batches, mut rows) = (Vec::new(), staging.empty_frame());
-        for data_file in files {
-            staging.with_file_cells(&data_file, |_, cells| {
-                rows.push_cells(|position| cells.at(position))
-            })?;
-            if rows.count % 64 == 0 && rows.size() >= BATCH_BYTES {
-                batches.push(Batch {
-                    rows: std::mem::replace(&mut rows, staging.empty_frame()),
-                    file: file.clone(),
-                });
-            }
-        }
-        batches.push(Batch { rows, file });
-        Ok(detached(files.py(), || self.commit.add(batches))?)
+    fn add(&mut self, py: Python<'_>, files: Vec<Py<NewFiles>>) -> PyResult<()> {
+        Ok(detached(py, || self.commit.add(files.iter().map(|it| &it.get().0)))?)
     }
 
+    /// Gives the paths that the snapshot turns out not to have.
     fn drop_files(
         &mut self,
         py: Python<'_>,
-        selection: SelectionArguments,
-        cleared: &PathSet,
-    ) -> PyResult<DroppedFiles> {
-        let selection = selection.selection()?;
-        let Dropped { paths, leaves_matches, cleared } =
-            detached(py, || self.commit.drop_files(&selection, &cleared.0))?;
-        Ok(DroppedFiles {
-            paths: PathSet(paths.into()),
-            leaves_matches,
-            cleared: PathSet(cleared.into()),
-        })
+        removal: Removal,
+        specs: Partitioning,
+    ) -> PyResult<PathSet> {
+        Ok(detached(py, || self.commit.drop_files(&removal, Arc::new(specs)))?.into())
     }
 
     fn merge(&mut self, py: Python<'_>, min_count: usize) -> PyResult<()> {

@@ -13,3 +13,10 @@ pub fn json_members(text: &str) -> Option<Vec<(String, &str)>> {
     members.sort_by_key(|(_, value)| value.as_ptr());
     Some(members)
 }
+
+/// The text of each item of a JSON array, unless the text is none.
+#[pyfunction]
+pub fn json_items(text: &str) -> Option<Vec<&str>> {
+    let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+    Some(items.into_iter().map(RawValue::get).collect())
+}

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod arrow;
+mod cells;
 mod committing;
 mod errors;
 mod ffi;
@@ -14,7 +15,6 @@ mod memory;
 mod objects;
 mod planning;
 mod rows;
-mod staging;
 mod store;
 mod values;
 mod writing;
@@ -56,7 +56,8 @@ mod _native {
     };
     #[pymodule_export]
     use super::{
-        arguments::PathSet, committing::Commit, committing::Regrouped, json::json_members,
+        arguments::PathSet, committing::Commit, committing::NewFiles, committing::Regrouped,
+        json::json_items, json::json_members,
     };
     #[pymodule_export]
     use super::{

@@ -19,6 +19,7 @@ use crate::Result;
 use crate::read::budget::Budget;
 use crate::read::request::Statuses;
 use crate::scan::explain::{ColumnEffect, Pruning};
+use crate::scan::matches::Matches;
 use crate::scan::planner;
 use crate::scan::selection::Selection;
 use crate::spec::fields::{FileKind, ManifestContent};
@@ -56,6 +57,13 @@ struct PruningReport {
     skipped_by_partition: i64,
     skipped_by_statistics: i64,
     columns: HashMap<i32, &'static str>,
+}
+
+#[derive(IntoPyObject)]
+struct MatchesReport {
+    whole: PathSet,
+    holders: PathSet,
+    undecided: PathSet,
 }
 
 #[pyclass(frozen, module = "floeberg._native")]
@@ -97,6 +105,15 @@ impl Scan {
 
     fn paths(&self, py: Python<'_>, content: ManifestContent) -> PyResult<Vec<String>> {
         Ok(detached(py, || self.scan.paths(content))?)
+    }
+
+    fn matches(&self, py: Python<'_>) -> PyResult<MatchesReport> {
+        let Matches { whole, holders, undecided } = detached(py, || self.scan.matches())?;
+        Ok(MatchesReport {
+            whole: whole.into(),
+            holders: holders.into(),
+            undecided: undecided.into(),
+        })
     }
 
     #[getter]

@@ -1,4 +1,4 @@
-//! A table's manifests, fetched by Python. `_bridge/file_io.py` has the other side.
+//! A table's manifests, fetched by Python. `_storage/store.py` has the other side.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,17 +18,17 @@ use super::values::Object;
 use crate::Result;
 use crate::io::{FileRef, Source, Sources, Store, local_path};
 use crate::read::{cache, list};
-use crate::scan::explain;
+use crate::scan::{Paths, explain};
+use crate::spec::fields::manifest_file;
 
 #[derive(IntoPyObject)]
 struct FileRequest<'a> {
     location: &'a str,
     length: Option<u64>,
     start: Option<u64>,
-    key_metadata: Option<&'a [u8]>,
 }
 
-/// Holds its `Fetcher` weakly. The objects that Python sees own it, where the collector can tell.
+/// Holds its `Store` weakly. The objects that Python sees own it, where the collector can tell.
 pub struct PythonStore {
     fetcher: Py<PyWeakrefReference>,
     reads_local_files: bool,
@@ -58,10 +58,9 @@ impl Store for PythonStore {
             location: &file.location,
             length: file.range.as_ref().map(|range| range.end - range.start).or(file.length),
             start: file.range.as_ref().map(|range| range.start),
-            key_metadata: file.key_metadata.as_deref(),
         });
         let downloads = Python::attach(|py| {
-            let fetcher = self.fetcher.bind(py).call0()?;
+            let fetcher = self.fetcher.bind(py).call0()?.getattr(intern!(py, "fetch"))?;
             ffi::call(&fetcher, (requests.collect::<Vec<_>>(),)).map(|it| Downloads(it.unbind()))
         })?;
         Ok(Box::new((0..files.len()).map(move |_| downloads.next())))
@@ -73,7 +72,7 @@ struct Downloads(Py<PyAny>);
 impl Downloads {
     fn next(&self) -> Result<Source> {
         Python::attach(|py| {
-            let data = ffi::call(&self.0.bind(py).getattr(intern!(py, "next"))?, ())?;
+            let data = ffi::call(&self.0.bind(py).getattr(intern!(py, "__next__"))?, ())?;
             Ok(Source::Bytes(Bytes::from_owner(
                 data.extract::<PyBackedBytes>().map_err(PyErr::from)?,
             )))
@@ -137,6 +136,22 @@ impl Manifests {
         let mut manifests = self.manifests.clone();
         manifests.files.retain(|manifest| !locations.0.contains(manifest.location().as_bytes()));
         Self { manifests, fetcher: self.fetcher.clone_ref(py) }
+    }
+
+    #[getter]
+    fn locations(&self) -> PathSet {
+        Paths::from_iter(self.manifests.files.iter().map(|it| it.location().as_bytes().into()))
+            .into()
+    }
+
+    /// The DELETED entries that a snapshot wrote into these manifests.
+    fn count_deleted_by(&self, snapshot_id: i64) -> i64 {
+        let own = self
+            .manifests
+            .files
+            .iter()
+            .filter(|it| it.inheritance.added_snapshot_id == Some(snapshot_id));
+        own.filter_map(|it| it.long(manifest_file::DELETED_FILES)).fold(0, i64::saturating_add)
     }
 
     fn __len__(&self) -> usize {

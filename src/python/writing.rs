@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
+use super::cells::CellBuffer;
 use super::errors::detached;
 use super::objects::reader::Classes;
-use super::staging::Staging;
 use super::values;
 use super::values::Object;
 use crate::avro::writer::{ContainerWriter, Framer};
@@ -15,10 +15,18 @@ use crate::spec::fields::{FileKind, summary};
 use crate::write::format::Format;
 use crate::write::tally::Tally;
 
+#[derive(IntoPyObject)]
+struct TallyReport<'py> {
+    files: [i64; 3],
+    records: [i64; 3],
+    min_sequence_number: Option<i64>,
+    summaries: Object<'py>,
+}
+
 #[pyclass(module = "floeberg._native")]
 pub struct Encoder {
     container: ContainerWriter,
-    staging: Staging,
+    buffer: CellBuffer,
     tally: Tally,
 }
 
@@ -40,14 +48,14 @@ impl Encoder {
                 framer.marker,
             )?,
             tally: Tally::new(&format.partition),
-            staging: Staging::new(format, classes.library.clone()),
+            buffer: CellBuffer::new(format, classes.library.clone()),
         })
     }
 
     /// Encodes a record as it is now, and tells whether `take_output` is due.
     fn append(&mut self, record: &Object) -> PyResult<bool> {
-        let Self { container, staging, tally } = self;
-        staging.with_cells(record, |format, cells| {
+        let Self { container, buffer, tally } = self;
+        buffer.with_cells(record, |format, cells| {
             container.append(|out| format.encode(out, |position| cells.at(position)))?;
             if format.kind == FileKind::Manifest {
                 tally.add(|position| cells.at(position));
@@ -69,14 +77,15 @@ impl Encoder {
         Ok(self.container.length()?)
     }
 
-    /// For each partition field, the values of its summary.
-    fn summaries<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        values::list(py, &self.tally.summaries()?, 0, |summaries, row| {
+    fn tally<'py>(&self, py: Python<'py>) -> PyResult<TallyReport<'py>> {
+        let Tally { files, records, min_sequence_number, .. } = self.tally;
+        let summaries = values::list(py, &self.tally.summaries()?, 0, |summaries, row| {
             let fields = summary::FIELDS.iter().zip(summaries.fields());
             values::collect(
                 py,
                 fields.map(|(field, column)| values::plain(py, field.shape, column, row)),
             )
-        })
+        })?;
+        Ok(TallyReport { files, records, min_sequence_number, summaries })
     }
 }

@@ -57,6 +57,10 @@ impl ManifestFile {
         self.inheritance.length.unwrap_or(0).max(0) as u64
     }
 
+    pub fn min_sequence_number(&self) -> Option<i64> {
+        self.long(manifest_file::MIN_SEQUENCE_NUMBER)
+    }
+
     /// The added and existing files, unless a count is null.
     pub fn live_files(&self) -> Option<i64> {
         self.long(manifest_file::ADDED_FILES)?

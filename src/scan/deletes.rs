@@ -1,5 +1,7 @@
 //! Finds the delete files that apply to a data file, in time that grows with their number alone.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 
 use crate::columns::batch::Batch;
@@ -45,6 +47,16 @@ pub fn is_vector(rows: &Frame, row: usize) -> bool {
     rows[entry::FILE_FORMAT].bytes(row) == Some(b"PUFFIN")
 }
 
+/// What tells an entry's file from all others. A Puffin file holds the vectors of many data files.
+pub fn identity(batch: &Batch, row: usize) -> Cow<'_, [u8]> {
+    match batch.rows[entry::REFERENCED_DATA_FILE].bytes(row) {
+        Some(data_file) if is_vector(&batch.rows, row) => {
+            [batch.path(row), data_file].join(&0).into()
+        }
+        _ => batch.path(row).into(),
+    }
+}
+
 pub struct DeleteFile {
     /// The batch, among those that the index was built from, and the row in it.
     pub batch: usize,
@@ -53,8 +65,11 @@ pub struct DeleteFile {
     reach: i64,
     pub is_equality: bool,
     pub is_vector: bool,
+    pub names_one_file: bool,
     /// The number of its partition, among those of the index.
     partition: usize,
+    /// Of an equality delete, its place in [`DeleteIndex::scopes`].
+    scope: usize,
 }
 
 /// The deletes that apply to one data file.
@@ -96,20 +111,23 @@ impl DeleteIndex {
                     index.by_partition.len() - 1
                 });
                 let (file, is_vector) = (index.files.len(), is_vector(rows, row));
+                let is_global = partitioning.spec(batch.file.spec_id())?.is_unpartitioned;
+                let scope = if is_global { 0 } else { partition + 1 };
+                let (first, last) = path_range(rows, row);
                 index.files.push(DeleteFile {
                     batch: number,
                     row,
                     reach,
                     is_equality,
                     is_vector,
+                    names_one_file: !is_equality && first == last,
                     partition,
+                    scope,
                 });
                 if is_equality {
-                    let is_global = partitioning.spec(batch.file.spec_id())?.is_unpartitioned;
-                    index.scopes[if is_global { 0 } else { partition + 1 }].push(file);
+                    index.scopes[scope].push(file);
                     continue;
                 }
-                let (first, last) = path_range(rows, row);
                 if first == last {
                     index.by_path.entry(first.into()).or_default().push(file);
                     continue;
@@ -199,6 +217,49 @@ impl DeleteIndex {
         let reaches = |scope: &usize| !self.newer(*scope, sequence_number).is_empty();
         scopes.extend([0].into_iter().chain(partition.map(|it| it + 1)).filter(reaches));
         Ok(())
+    }
+}
+
+/// Tells which of an index's files may apply to any of the data files that it has been shown.
+pub struct DeletesInUse<'a> {
+    index: &'a DeleteIndex,
+    /// By file, for position deletes.
+    is_used: Vec<bool>,
+    /// By scope, for equality deletes: the least sequence number of a data file in it.
+    oldest: Vec<i64>,
+    found: Applying,
+}
+
+impl<'a> DeletesInUse<'a> {
+    pub fn new(index: &'a DeleteIndex) -> Self {
+        let (is_used, oldest) =
+            (vec![false; index.files.len()], vec![i64::MAX; index.scopes.len()]);
+        Self { index, is_used, oldest, found: Applying::default() }
+    }
+
+    pub fn note(&mut self, batch: &Batch, row: usize) {
+        let (index, Applying { files, key, .. }) = (self.index, &mut self.found);
+        if index.files.is_empty() {
+            return;
+        }
+        let (path, sequence_number) = (batch.path(row), sequence_number(&batch.rows, row));
+        files.extend(index.by_path.get(path).into_iter().flatten());
+        batch.partition_key(row, key);
+        let partition = index.partitions.get(&key[..]);
+        if let Some(partition) = partition {
+            index.by_partition[*partition].find(path, sequence_number, files);
+        }
+        files.drain(..).for_each(|file| self.is_used[file] = true);
+        for scope in [0].into_iter().chain(partition.map(|it| it + 1)) {
+            self.oldest[scope] = self.oldest[scope].min(sequence_number);
+        }
+    }
+
+    pub fn contains(&self, file: usize) -> bool {
+        match &self.index.files[file] {
+            DeleteFile { is_equality: true, reach, scope, .. } => *reach >= self.oldest[*scope],
+            _ => self.is_used[file],
+        }
     }
 }
 

@@ -4,6 +4,7 @@ pub mod deletes;
 pub mod explain;
 mod filter;
 pub mod keys;
+pub mod matches;
 pub mod planner;
 pub mod positions;
 pub mod reads;

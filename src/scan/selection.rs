@@ -34,21 +34,16 @@ impl Selection {
         self.predicates.get(&spec_id).ok_or_else(|| Error::invalid("the spec has no filter"))
     }
 
-    /// The live entries of these data files, and of the deletes that may apply to them.
-    pub fn of_paths(&self, paths: Arc<Paths>) -> Result<Self> {
+    /// All live entries.
+    pub fn of_all(partitioning: Arc<Partitioning>) -> Result<Self> {
         let everything = Arc::new(Predicate::junction(Connective::And, Vec::new())?);
         Ok(Self {
-            partitioning: self.partitioning.clone(),
-            predicates: self
-                .partitioning
-                .specs
-                .keys()
-                .map(|id| (*id, everything.clone()))
-                .collect(),
+            predicates: partitioning.specs.keys().map(|id| (*id, everything.clone())).collect(),
+            partitioning,
             statuses: Statuses::Live,
             include_empty_files: true,
             snapshot_ids: None,
-            paths: Some(paths),
+            paths: None,
         })
     }
 

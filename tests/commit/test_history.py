@@ -68,7 +68,7 @@ def test_the_file_is_what_pyiceberg_would_write(catalog, table):
     assert catalog.load_table("db.t").metadata == table.metadata and len(table.snapshots()) == 5
 
 
-def test_many_snapshots_are_removed_as_pyiceberg_would(table):
+def test_the_children_of_removed_snapshots_keep_their_parents_ids(table):
     first = table.snapshots()[0]
     many = [
         first.model_copy(update={"snapshot_id": n, "parent_snapshot_id": n - 1})
@@ -77,8 +77,8 @@ def test_many_snapshots_are_removed_as_pyiceberg_would(table):
     metadata = table.metadata.model_copy(update={"snapshots": [*many, *table.snapshots()]})
     removal = RemoveSnapshotsUpdate(snapshot_ids=[n for n in range(599, 0, -1) if n % 7])
     table.metadata = metadata
-    stock, ours = both(lambda: table.transaction()._apply((removal,)).table_metadata.snapshots)
-    assert ours == stock and len(ours) == 88
+    left = table.transaction()._apply((removal,)).table_metadata.snapshots
+    assert left == [*many[6::7], *table.snapshots()[-3:]]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_no_more_requests_than_stock(catalog, monkeypatch, commit):
             name,
             lambda *a, real=real, name=name, **k: calls.update([name]) or real(*a, **k),
         )
-    monkeypatch.setattr("floeberg._storage.store._STOCK_FILE_IO", set())
+    monkeypatch.setattr("floeberg._bridge.file_systems._STOCK_FILE_IO", set())
 
     def count():
         table = table_of(catalog, t.LongType(), [[1, 5], [2], [3]])

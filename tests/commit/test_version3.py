@@ -187,11 +187,15 @@ def test_what_would_be_lost_is_refused_before_any_file(catalog, edit, name):
     assert on_disk(table) == before
 
 
-@pytest.mark.parametrize(
-    "edit", [lambda it: it.update(new=1), lambda it: it["snapshots"][1].update(new=1)]
-)
-def test_expiry_loses_no_metadata_either(catalog, edit):
-    table = edited(catalog, edit)
+def test_expiry_keeps_unknown_keys_of_snapshots(catalog):
+    table = edited(catalog, lambda it: it["snapshots"][1].update(new=1))
+    floeberg.uninstall()
+    assert floeberg.expire_snapshots(table, older_than=dt.timedelta(0)).snapshots_expired == 1
+    assert json.loads(local(table.metadata_location).read_text())["snapshots"][0]["new"] == 1
+
+
+def test_expiry_loses_no_metadata_either(catalog):
+    table = edited(catalog, lambda it: it.update(new=1))
     floeberg.uninstall()
     before = on_disk(table)
     with pytest.raises(floeberg.UnsupportedManifestError, match="would drop 'new'"):

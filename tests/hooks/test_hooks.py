@@ -125,7 +125,7 @@ def test_the_variable_reaches_the_pyiceberg_command(table, catalog):
     [script] = importlib.metadata.entry_points(group="console_scripts", name="pyiceberg")
     code = f"""
         import atexit, sys
-        atexit.register(lambda: print("floeberg.pyiceberg" in sys.modules))
+        atexit.register(lambda: print("floeberg._api.records" in sys.modules))
         from {script.module} import {script.attr} as main
         main()
     """

@@ -1,6 +1,7 @@
 """`expire_snapshots` deletes what only the expired snapshots reached, and nothing on a doubt."""
 
 import itertools
+import json
 import os
 import random
 import sys
@@ -10,11 +11,14 @@ import pyarrow as pa
 import pytest
 from pyiceberg import types as t
 from pyiceberg.exceptions import CommitStateUnknownException
+from pyiceberg.io.pyarrow import PyArrowFile
 from pyiceberg.table import StaticTable
 from pyiceberg.table.statistics import StatisticsFile
 
 import floeberg
-from floeberg._storage import folders as storage
+from floeberg._operations import expire
+from floeberg._storage import deleting
+from floeberg._storage.store import existing
 from support import deletes, editing, rest
 from support.folders import before_commit, home, needed, on_disk, paths, values
 from support.histories import CHANGES, WRITES, History
@@ -143,15 +147,15 @@ def test_counts_that_are_too_low_are_judged_by_the_entries(table):
 
 def test_a_failed_deletion_is_reported_and_done_by_the_next_run(table, monkeypatch):
     [task] = table.scan(snapshot_id=table.snapshots()[0].snapshot_id).plan_files()
-    real = storage._single
+    real = deleting._delete_one
 
     def deny(path):
         raise PermissionError("denied")
 
     with monkeypatch.context() as patch:
         patch.setattr(
-            storage,
-            "_single",
+            deleting,
+            "_delete_one",
             lambda delete, *it: real(deny if it[1] == task.file.file_path else delete, *it),
         )
         result = floeberg.expire_snapshots(table, **NOW)
@@ -167,8 +171,9 @@ KILLED = """
     from datetime import timedelta
     import floeberg, pyarrow
     from pyiceberg.catalog.sql import SqlCatalog
-    from floeberg._storage import folders as storage
-    from floeberg._storage import store as file_io
+    from floeberg._storage import deleting
+    from floeberg._storage import store
+    from floeberg._operations import journal
 
     os.environ["PYICEBERG_MAX_WORKERS"] = "1"
     for step in itertools.count():
@@ -179,9 +184,8 @@ KILLED = """
                     result = function(*arguments)
                     return os._exit(9) if next(steps) == step else result
                 return call
-            single = storage._single
-            storage._single = lambda *it: dying(single(*it))
-            file_io.write = dying(file_io.write)
+            deleting._delete_one = dying(deleting._delete_one)
+            store.write = journal.write = dying(store.write)
             SqlCatalog.commit_table = dying(SqlCatalog.commit_table)
             table = SqlCatalog("local", uri=sys.argv[1]).load_table("db.t")
             assert sorted(table.scan().to_arrow()["x"].to_pylist()) == [3, 4]
@@ -241,11 +245,7 @@ def test_s3(s3, s3_catalog):
     requests.clear()
     result = floeberg.expire_snapshots(table, **NOW)
     deleted = pa.table(result.files)["path"].to_pylist()
-    assert (
-        result.data_files == 2
-        and not storage.existing(table.io, deleted)
-        and values(table) == [3, 4]
-    )
+    assert result.data_files == 2 and not existing(table.io, deleted) and values(table) == [3, 4]
     if type(table.io).__name__ == "FsspecFileIO":
         assert [method for method, _ in requests].count("DELETE") <= 1
 
@@ -271,3 +271,73 @@ def test_every_retained_snapshot_keeps_its_rows(catalog, seed):
             assert (
                 sorted(table.scan(snapshot_id=kept).to_arrow()["id"].to_pylist()) == rows_of[kept]
             )
+
+
+def test_time_travel_finds_nothing_where_snapshots_have_expired(catalog):
+    table = table_of(catalog, t.LongType(), [[x] for x in range(5)])
+    first, *_, fourth, _ = table.snapshots()
+    table.manage_snapshots().create_tag(first.snapshot_id, "first").commit()
+    assert floeberg.expire_snapshots(table, **NOW).snapshots_expired == 3
+    assert table.snapshot_as_of_timestamp(fourth.timestamp_ms) is None
+    assert table.current_snapshot().parent_snapshot_id == fourth.snapshot_id
+
+
+@pytest.mark.parametrize("text", ["{}", "[]", '{"table": 1}', "{"])
+def test_a_journal_that_means_nothing(table, text):
+    (home(table) / "metadata/_floeberg-expiry.json").write_text(text)
+    assert floeberg.expire_snapshots(table, **NOW).snapshots_expired
+    assert on_disk(table) == needed(table)
+
+
+def test_a_store_that_denies_a_look_at_a_missing_file(table, monkeypatch):
+    monkeypatch.setattr("floeberg._bridge.file_systems._STOCK_FILE_IO", set())
+    real = PyArrowFile.open
+
+    def open_or_deny(file, *arguments):
+        if not file.exists():
+            raise OSError("AWS Error ACCESS_DENIED during HeadObject operation")
+        return real(file, *arguments)
+
+    monkeypatch.setattr(PyArrowFile, "open", open_or_deny)
+    assert floeberg.health(table).snapshots
+    assert floeberg.expire_snapshots(table, **NOW).snapshots_expired
+
+
+@pytest.mark.parametrize("moment", ["read_journal", "write_journal"])
+def test_another_expiry_runs_meanwhile(catalog, table, monkeypatch, moment):
+    real = getattr(expire, moment)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(expire, moment, real)
+        floeberg.expire_snapshots(catalog.load_table("db.t"), **NOW)
+        return real(*arguments)
+
+    monkeypatch.setattr(expire, moment, overtaken)
+    assert floeberg.expire_snapshots(table, **NOW).snapshots_expired == 0
+    assert needed(table) <= on_disk(table) and values(table) == [3, 4]
+
+
+def test_steady_appends_on_a_rest_catalog(tmp_path, monkeypatch):
+    floeberg.install()
+    with rest.rest_catalog(tables := rest.Tables(tmp_path.as_uri())) as catalog:
+        table, real, removed = filled(catalog), tables.commit, []
+
+        def commit(name, body):
+            updates = json.loads(body)["updates"]
+            if updates[0]["action"] == "remove-snapshots":
+                removed[:] = [it["snapshot-ids"] for it in updates]
+                catalog.load_table("db.t").append(pa.table({"x": [9], "y": [9]}))
+            return real(name, body)
+
+        monkeypatch.setattr(tables, "commit", commit)
+        assert floeberg.expire_snapshots(table, **NOW).snapshots_expired == len(removed) == 4
+        assert values(table) == [3, 4, 9, 9]
+
+
+def test_a_remote_signer_is_asked_for_no_batch(s3, s3_catalog, monkeypatch):
+    table, (_, requests) = filled(s3_catalog), s3
+    monkeypatch.setattr(deleting.file_systems, "has_remote_signer", lambda io: True)
+    requests.clear()
+    result = floeberg.expire_snapshots(table, **NOW)
+    assert not result.failed and ("POST", "/lake") not in requests
+    assert sum(method == "DELETE" for method, _ in requests) > len(pa.table(result.files)) > 0

@@ -64,9 +64,12 @@ def test_other_spellings_and_later_commits_are_reached(catalog, table, spelling)
 def test_a_file_that_is_taken_up_before_the_deletion_stays(table):
     path = home(table) / "data/added.parquet"
     make_old(path)
-    sweep = orphans.Sweep(table, None)
+    sweep = orphans.plan_sweep(table, None)
     add_file(table, path, str(path))
-    assert (sweep.preview().orphans, sweep.carry_out().orphans) == (1, 0) and path.exists()
+    assert (orphans.preview(sweep).orphans, orphans.execute(sweep).orphans) == (
+        1,
+        0,
+    ) and path.exists()
 
 
 def test_links(table, tmp_path):
@@ -75,8 +78,7 @@ def test_links(table, tmp_path):
     assert floeberg.remove_orphan_files(table).orphans == 0
     (tmp_path / "alias").symlink_to(home(table))
     add_file(table, home(table) / "data/added.parquet", f"{tmp_path}/alias/data/added.parquet")
-    with pytest.raises(ValueError, match="spelled in two ways"):
-        floeberg.remove_orphan_files(table)
+    assert floeberg.remove_orphan_files(table).orphans == 0
 
 
 @pytest.mark.parametrize("folder", ["", "/nested", "/_hidden"])
@@ -130,3 +132,30 @@ def test_s3(s3_catalog, monkeypatch):
     [stray] = pa.table(result.files)["path"].to_pylist()
     assert stray.endswith("stray 1%.parquet") and not table.io.new_input(stray).exists()
     assert values(table) == ["50%", "a b", "new"]
+
+
+@pytest.mark.parametrize("commits", [1, 2])
+def test_a_twin_with_a_later_commit_stops_it(catalog, table, commits):
+    twin = catalog.register_table("db.twin", table.metadata_location)
+    for _ in range(commits):
+        twin.append(pa.table({"x": ["new"], "y": [0]}))
+    make_old(*on_disk(table))
+    with pytest.raises(ValueError, match="registered twice"):
+        floeberg.remove_orphan_files(table)
+
+
+def test_a_twin_keeps_its_files_when_both_have_committed(catalog, table):
+    twin = catalog.register_table("db.twin", table.metadata_location)
+    for each in (twin, table):
+        each.append(pa.table({"x": ["new"], "y": [0]}))
+    make_old(*on_disk(table), home(table) / "stray")
+    assert floeberg.remove_orphan_files(table).orphans == 1
+    assert values(twin.refresh()) == values(table) == ["50%/", "a b", "c", "new"]
+
+
+@pytest.mark.parametrize("linked", ["data", "data/added.parquet"])
+def test_a_file_that_was_added_through_a_link_from_outside_stays(table, tmp_path, linked):
+    (tmp_path / "alias").symlink_to(home(table) / linked)
+    path = home(table) / "data/added.parquet"
+    add_file(table, path, str(tmp_path / "alias" / path.relative_to(home(table) / linked)))
+    assert floeberg.remove_orphan_files(table).orphans == 0 and "new" in values(table)

@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from pyiceberg import catalog as stock_catalog
 from pyiceberg.catalog.rest import CreateTableRequest, RestCatalog
 from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import CommitTableRequest, StaticTable
 from pyiceberg.table import metadata as stock_metadata
 
-from floeberg._commit.metadata_file import dump
-from floeberg._commit.version3 import with_next_row_id
+from floeberg._commit.metadata_file import dump, note_update
+from floeberg._commit.updates import updated
 
 
 class Tables:
@@ -42,7 +41,7 @@ class Tables:
         return self.load(request["name"], "")
 
     def load(self, name, query):
-        metadata = with_next_row_id(self.metadata[name])
+        metadata = self.metadata[name]
         if query == "snapshots=refs":
             heads = [metadata.snapshot_by_id(ref.snapshot_id) for ref in metadata.refs.values()]
             metadata = metadata.model_copy(update={"snapshots": heads})
@@ -54,9 +53,9 @@ class Tables:
         with self.lock:
             for requirement in request.requirements:
                 requirement.validate(self.metadata[name])
-            self.metadata[name] = stock_catalog.update_table_metadata(
-                self.metadata[name], request.updates
-            )
+            base = self.metadata[name]
+            self.metadata[name] = updated(base, request.updates)
+            note_update(self.metadata[name], base)
             return self.load(name, "")
 
 

@@ -19,10 +19,10 @@ def rewrite_manifests(
 
     It commits a `replace` snapshot, or nothing if there is nothing to gain.
     """
-    from floeberg._operations.rewrite_manifests import rewrite
+    from floeberg._operations.rewrite_manifests import rewrite_manifests
 
     require("Table", table)
-    return rewrite(table, branch, dry_run=dry_run)
+    return rewrite_manifests(table, branch, dry_run=dry_run)
 
 
 def expire_snapshots(
@@ -37,11 +37,11 @@ def expire_snapshots(
     The arguments stand in for the table's `history.expire` properties. A branch's own rules
     come before both.
     """
-    from floeberg._operations.expire import Expiry
+    from floeberg._operations import expire
 
     require("Table", table)
-    expiry = Expiry(table, older_than, retain_last)
-    return expiry.preview() if dry_run else expiry.carry_out()
+    plan = expire.plan_expiry(table, older_than, retain_last)
+    return expire.preview(plan) if dry_run else expire.execute(table, plan)
 
 
 def remove_orphan_files(
@@ -51,11 +51,11 @@ def remove_orphan_files(
 
     Only files older than three days go, or than `older_than`, which must be at least a day.
     """
-    from floeberg._operations.sweep import Sweep
+    from floeberg._operations import sweep
 
     require("Table", table)
-    sweep = Sweep(table, older_than)
-    return sweep.preview() if dry_run else sweep.carry_out()
+    plan = sweep.plan_sweep(table, older_than)
+    return sweep.preview(plan) if dry_run else sweep.execute(plan)
 
 
 def health(table: Table) -> Health:

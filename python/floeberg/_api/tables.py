@@ -23,7 +23,7 @@ def plan(scan: DataScan, *, columns: Iterable[str] | None = None) -> ArrowStream
 
     `columns` may name any field of an entry or its data file, and `delete_files`.
     """
-    from floeberg._bridge.scans import plan_of
+    from floeberg._operations.plan import plan_of
 
     _check_plans_locally(scan)
     (planned := plan_of(scan)).log("to be streamed")

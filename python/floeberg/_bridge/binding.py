@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pyiceberg import expressions as ex
+from pyiceberg.expressions import parser
 from pyiceberg.schema import Schema
 from pyiceberg.types import NestedField
 
@@ -51,6 +52,10 @@ MEANINGS_IN_DELETES = MEANINGS | {
 _JUNCTIONS = (ex.And, ex.Or)
 
 
+def parsed(row_filter: str | ex.BooleanExpression) -> ex.BooleanExpression:
+    return parser.parse(row_filter) if isinstance(row_filter, str) else row_filter
+
+
 def bind(
     expression: ex.BooleanExpression,
     schemas: Sequence[Schema],
@@ -92,18 +97,19 @@ class _Binder:
 
     def _test(self, source: Source) -> Node:
         test: Any = source.expression
-        meaning = self._meanings.get(type(test))
+        test_class = _class_of(test)
+        meaning = self._meanings.get(test_class)
         if meaning is None or type(test.term) is not ex.Reference:
             raise LeftToPyIcebergError(f"floeberg cannot evaluate {test}")
         field = self._fields.get(test.term.name) or self._find(test.term)
         # A required field is still null where a struct around it is.
         if (
-            type(test) in (ex.IsNull, ex.NotNull)
+            test_class in (ex.IsNull, ex.NotNull)
             and field.required
             and field in self._schemas[0].fields
         ):
             return Junction("or" if meaning.on_null != source.is_negated else "and", [])
-        if type(test) in (ex.In, ex.NotIn):
+        if test_class in (ex.In, ex.NotIn):
             literals = test.literals
         else:
             literals = [test.literal] if hasattr(test, "literal") else []
@@ -130,6 +136,14 @@ class _Binder:
             else:
                 return self._fields.setdefault(reference.name, field)
         raise errors[0]
+
+
+def _class_of(test: object) -> type:
+    """A subclass that leaves binding and negation alone means what its base does."""
+    for kind in type(test).__mro__:
+        if kind in MEANINGS or vars(kind).keys() & {"bind", "as_bound", "__invert__"}:
+            return kind
+    return type(test)
 
 
 def _without_not(source: Source) -> Source:

@@ -29,6 +29,10 @@ class ClassArguments(NamedTuple):
     formats: dict[str, Any]
 
 
+def values_of(record: Record) -> list[Any]:
+    return list(record._data)
+
+
 def classes() -> _native.Classes:
     """Looked up on each call, since `pyiceberg.manifest` can be reloaded.
 

@@ -1,5 +1,6 @@
 """All that floeberg knows of PyIceberg's versions. It imports nothing of PyIceberg itself."""
 
+import re
 import sys
 from typing import Any
 
@@ -18,23 +19,32 @@ def _release() -> str:
     return ".".join(version().split(".")[:2])
 
 
+def _is_at_least(major: int, minor: int) -> bool:
+    numbers = re.match(r"(\d+)\.(\d+)", version())
+    return numbers is None or (int(numbers[1]), int(numbers[2])) >= (major, minor)
+
+
 def is_tested() -> bool:
     return _release() in TESTED_VERSIONS
 
 
 def tasks_have_ranges() -> bool:
     """Whether a `FileScanTask` has a `start` and a `length`."""
-    return _release() == "0.10"
+    return not _is_at_least(0, 11)
 
 
 def partitions_table_shows_all_specs() -> bool:
     """Later versions show only the fields of the specs that the snapshot uses."""
-    return _release() == "0.10"
+    return not _is_at_least(0, 11)
+
+
+def all_manifests_table_shows_keys() -> bool:
+    return _is_at_least(0, 12)
 
 
 def has_row_lineage() -> bool:
-    """Whether a snapshot has a place for its row ids, and a commit that lost them is retried."""
-    return _release() == "0.12"
+    """Whether a snapshot has a place for its row ids."""
+    return _is_at_least(0, 12)
 
 
 def plans_on_server(scan: Any) -> bool:
@@ -44,4 +54,4 @@ def plans_on_server(scan: Any) -> bool:
 
 def projection_options() -> dict[str, Any]:
     """Before 0.11 the projection has no such option."""
-    return {} if _release() == "0.10" else {"allow_timestamp_tz_mismatch": True}
+    return {"allow_timestamp_tz_mismatch": True} if _is_at_least(0, 11) else {}

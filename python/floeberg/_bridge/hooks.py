@@ -10,11 +10,6 @@ Original: TypeAlias = Callable[..., Any]
 Group = Literal["reading", "planning", "rows", "inspect", "commits", "metadata", "writing"]
 COMMIT_GROUPS: frozenset[Group] = frozenset({"commits", "metadata", "writing"})
 
-# PyIceberg's own deletes lose other rows on floeberg's plans than on their own. So while these
-# hooks are off, their originals run without the groups that would change what they read.
-SHIELDS = frozenset({"delete_rows", "upsert"})
-SHIELDED_GROUPS: frozenset[Group] = frozenset({"planning", "rows", "commits"})
-
 
 class Hook(NamedTuple):
     name: str
@@ -36,8 +31,6 @@ def _hooks(group: Group, module: str, **signatures: str) -> list[Hook]:
         for name, (targets, names) in parts.items()
     ]
 
-
-_UPDATE = "update_table_metadata(base_metadata, updates, enforce_validation, metadata_location)"
 
 HOOKS = [
     *_hooks(
@@ -81,22 +74,22 @@ HOOKS = [
     ),
     *_hooks(
         "commits",
-        "table.update.snapshot",
-        fast_append="UpdateSnapshot.fast_append()",
-        merge_append="UpdateSnapshot.merge_append()",
-        overwrite_files="UpdateSnapshot.overwrite(commit_uuid)",
-        delete_files="UpdateSnapshot.delete()",
-    ),
-    *_hooks(
-        "commits",
         "table",
+        transaction_metadata="Transaction.table_metadata()",
+        commit_transaction="Transaction.commit_transaction()",
+        upgrade_table_version="Transaction.upgrade_table_version(format_version)",
+        update_snapshot="Transaction.update_snapshot(snapshot_properties, branch)",
+        append="Transaction.append(df, snapshot_properties, branch)",
+        add_files="Transaction.add_files(file_paths, snapshot_properties, check_duplicate_files, "
+        "branch)",
         delete_rows="Transaction.delete(delete_filter, snapshot_properties, case_sensitive, "
         "branch, _isolation_operation)",
+        overwrite="Transaction.overwrite(df, overwrite_filter, snapshot_properties, "
+        "case_sensitive, branch)",
+        overwrite_partitions="Transaction.dynamic_partition_overwrite(df, snapshot_properties, "
+        "branch)",
         upsert="Transaction.upsert(df, join_cols, when_matched_update_all, "
         "when_not_matched_insert_all, case_sensitive, branch, snapshot_properties)",
-        partition_filter="Transaction._build_partition_predicate(partition_records, "
-        "partition_fields)",
-        find_referenced_files="Transaction._find_referenced_data_files(file_paths)",
     ),
     *_hooks(
         "commits",
@@ -108,13 +101,10 @@ HOOKS = [
     ),
     *_hooks(
         "metadata",
-        "table",
-        update_in_transaction=_UPDATE,
-        open_transaction="Transaction.__init__(table, autocommit)",
-        upgrade_table_version="Transaction.upgrade_table_version(format_version)",
-        commit_table="Table._do_commit(updates, requirements)",
+        "catalog",
+        update_in_catalog="update_table_metadata(base_metadata, updates, enforce_validation, "
+        "metadata_location)",
     ),
-    *_hooks("metadata", "catalog", update_in_catalog=_UPDATE),
     *_hooks("metadata", "table.metadata", parse_metadata="TableMetadataUtil.parse_raw(data)"),
     *_hooks(
         "metadata",

@@ -11,6 +11,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import IcebergType, NestedField, StructType
 
 from floeberg import _native
+from floeberg._bridge import compat
 
 
 def _required(name: str, kind: pa.DataType) -> pa.Field:
@@ -41,6 +42,35 @@ def _span(first: str, last: str) -> list[pa.Field]:
 
 V3_FIELDS = _span("first_row_id", "content_size_in_bytes")
 _DETAILS = _span("record_count", "sort_order_id")
+
+
+_SUMMARY = pa.struct(
+    [
+        _required("contains_null", pa.bool_()),
+        *[("contains_nan", pa.bool_()), ("lower_bound", pa.string()), ("upper_bound", pa.string())],
+    ]
+)
+MANIFESTS = pa.schema(
+    [
+        _required("content", pa.int8()),
+        _required("path", pa.string()),
+        _required("length", pa.int64()),
+        _required("partition_spec_id", pa.int32()),
+        _required("added_snapshot_id", pa.int64()),
+        *(
+            _required(f"{status}_{content}_files_count", pa.int32())
+            for content in ("data", "delete")
+            for status in ("added", "existing", "deleted")
+        ),
+        _required("partition_summaries", pa.list_(_SUMMARY)),
+    ]
+)
+
+
+def all_manifests() -> pa.Schema:
+    schema = MANIFESTS.append(_required("reference_snapshot_id", pa.int64()))
+    has_key = compat.all_manifests_table_shows_keys()
+    return schema.append(pa.field("key_metadata", pa.binary())) if has_key else schema
 
 
 def files(schema: Schema, partition: list[NestedField]) -> pa.Schema:

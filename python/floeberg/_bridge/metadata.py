@@ -1,32 +1,17 @@
 """What floeberg takes from a table's metadata."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from pyiceberg.io import FileIO
-from pyiceberg.partitioning import PartitionField
+from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
-from pyiceberg.transforms import VoidTransform
+from pyiceberg.transforms import UnknownTransform, VoidTransform
 from pyiceberg.types import IcebergType, LongType, NestedField, UnknownType
 
 from floeberg import _native
 from floeberg._bridge import types
-from floeberg._storage import cache
-from floeberg._storage.store import Fetcher
-
-
-def manifests_of(
-    io: FileIO, snapshots: Iterable[Snapshot | None], *, cached: bool = False
-) -> _native.Manifests:
-    """Of several snapshots, each manifest comes once."""
-    by_list = {snapshot.manifest_list: snapshot for snapshot in snapshots if snapshot}
-    through = (cache.current(), cache.scope_of(io)) if cached else None
-    manifests = _native.Manifests(Fetcher(io), list(by_list), through)
-    for location in by_list.keys() - manifests.live_files.keys():
-        check_may_be_empty(by_list[location])
-    return manifests
 
 
 def check_may_be_empty(snapshot: Snapshot) -> None:
@@ -48,8 +33,12 @@ def ancestors(metadata: TableMetadata, snapshot_id: int | None) -> Iterator[Snap
 
 def file_count(snapshot: Snapshot | None) -> int:
     """The data and delete files that a snapshot's summary tells of, which may be none."""
+    return summary_count(snapshot, "total-data-files", "total-delete-files")
+
+
+def summary_count(snapshot: Snapshot | None, *keys: str) -> int:
     summary = snapshot.summary.additional_properties if snapshot and snapshot.summary else {}
-    counts = (str(summary.get(f"total-{kind}-files")) for kind in ("data", "delete"))
+    counts = (str(summary.get(key)) for key in keys)
     return sum(int(count) for count in counts if count.isdecimal())
 
 
@@ -64,6 +53,22 @@ def partition_type(metadata: TableMetadata, field: PartitionField) -> IcebergTyp
     schema = newest_schema_with(metadata, field.source_id)
     source = UnknownType() if schema is None else schema.find_type(field.source_id)
     return field.transform.result_type(source)
+
+
+def partition_fields(metadata: TableMetadata, spec: PartitionSpec) -> list[types.PartitionField]:
+    """As manifests of this spec are written."""
+
+    def kind(field: PartitionField) -> types.ValueType:
+        is_known = not isinstance(field.transform, UnknownTransform)
+        return types.value_type(partition_type(metadata, field)) if is_known else types.OPAQUE
+
+    return [types.PartitionField(it.field_id, it.name, kind(it)) for it in spec.fields]
+
+
+def schema_for(metadata: TableMetadata, spec: PartitionSpec) -> Schema:
+    """The newest that has the spec's source columns. Java binds a manifest's spec to it."""
+    schema = newest_schema_with(metadata, *(field.source_id for field in spec.fields))
+    return metadata.schema() if schema is None else schema
 
 
 class TablePartition(NamedTuple):

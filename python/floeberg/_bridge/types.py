@@ -54,7 +54,6 @@ class FileRequest(TypedDict):
     # Without `start` it is only a hint, since writers get it wrong.
     length: int | None
     start: int | None
-    key_metadata: bytes | None
 
 
 class Inheritance(NamedTuple):
@@ -123,12 +122,22 @@ class ListHeader(NamedTuple):
     first_row_id: int | None
 
 
-class DroppedFiles(TypedDict):
-    paths: PathSet
-    # Whether a file stays of which some rows may match.
-    leaves_matches: bool
-    # The manifests that have no file that may match.
-    cleared: PathSet
+class MatchesReport(TypedDict):
+    # The files of which every row matches, and the manifests that list them.
+    whole: PathSet
+    holders: PathSet
+    # The manifests with a file whose rows must decide.
+    undecided: PathSet
+
+
+class Tally(TypedDict):
+    """Of a manifest's entries. The counts are by status."""
+
+    files: list[int]
+    records: list[int]
+    min_sequence_number: int | None
+    # For each partition field, the values of its summary.
+    summaries: list[list[Any]]
 
 
 class PartitionCounts(TypedDict):

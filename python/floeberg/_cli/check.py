@@ -15,9 +15,10 @@ from pyiceberg.typedef import Record
 from rich.progress import Progress
 
 import floeberg
-import floeberg._hooks.planning
-import floeberg.pyiceberg
+import floeberg._hooks.planning  # noqa: F401
+from floeberg._bridge.classes import values_of
 from floeberg._cli import known_faults, output
+from floeberg._hooks import registry
 from floeberg._storage import cache
 
 _DIFFERENCES_SHOWN = 10
@@ -42,9 +43,9 @@ class Step:
         """Stock's answer and floeberg's. The first is None if either side raised."""
         ours, seconds = _timed(call)
         self.floeberg_seconds += seconds
-        floeberg.uninstall()
+        registry.uninstall()
         theirs, seconds = _timed(call)
-        floeberg.install()
+        registry.install()
         self.stock_seconds += seconds
         if isinstance(ours, Exception):
             # Neither can read the table, so there is nothing to say but why.
@@ -139,7 +140,7 @@ def _comparable(value: Any) -> Any:
     """A record as text, in which NaN equals NaN."""
     if isinstance(value, Mapping):
         return dict(value)
-    return repr(value._data) if isinstance(value, Record) else value
+    return repr(values_of(value)) if isinstance(value, Record) else value
 
 
 @cache.bypassed()
@@ -156,9 +157,9 @@ def run(table: Table, row_filter: BooleanExpression, progress: Progress) -> list
     )
     list_file = table.io.new_input(snapshot.manifest_list)
     # Once off the clock, so that neither side pays for imports and connections.
-    floeberg.install()
+    registry.install()
     for hook in ("read_manifest_list", "fetch_manifest_entry", "plan_files"):
-        if (state := floeberg.status()[hook]) != "on":
+        if (state := registry.status()[hook]) != "on":
             raise ValueError(f"there is nothing to compare, since {hook} is {state}")
     _timed(lambda: list(stock.read_manifest_list(list_file)))
     manifests = listing.compare_records(

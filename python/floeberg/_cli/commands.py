@@ -13,11 +13,12 @@ from pyiceberg.io import load_file_io
 
 from floeberg import __version__, explain
 from floeberg._bridge.metadata import file_count
+from floeberg._bridge.types import LoadedFile
 from floeberg._cli import check, maintenance, output, show
 from floeberg._cli.settings import Settings
 from floeberg._hooks import registry
 from floeberg._operations.inspect import stream_files
-from floeberg._storage import store as file_io
+from floeberg._storage.store import Store
 
 _SHORT_COLUMNS = ["content", "file_path", "partition", "record_count", "file_size_in_bytes"]
 
@@ -74,7 +75,9 @@ def show_command(settings: Settings, file: str, table: str | None) -> None:
     """Show a manifest or a manifest list."""
     loaded = settings.table(table) if table else None
     io = loaded.io if loaded else load_file_io(settings.storage_properties(), file)
-    records = show.records(file_io.read(io, file), loaded.metadata if loaded else None)
+    records = show.records(
+        LoadedFile(file, Store(io).get(file)), loaded.metadata if loaded else None
+    )
     (output.json_lines if settings.output == "json" else output.outline)(records, sys.stdout)
 
 

@@ -16,7 +16,8 @@ from pyiceberg.manifest import DataFile, ManifestEntry
 from pyiceberg.table import FileScanTask, Table
 from pyiceberg.typedef import Record
 
-import floeberg
+from floeberg._api.tables import files
+from floeberg._bridge.classes import values_of
 from floeberg._bridge.inheritance import stored_number
 
 _PATH_FIELD_ID = 2147483546
@@ -24,8 +25,8 @@ _PATH_FIELD_ID = 2147483546
 
 def of_values(theirs: Any, ours: Any) -> str | None:
     if isinstance(theirs, Record) and isinstance(ours, Record):
-        narrowed = [array("f", [it])[0] if isinstance(it, float) else it for it in ours._data]
-        if repr(narrowed) == repr(theirs._data):
+        narrowed = [array("f", [it])[0] if isinstance(it, float) else it for it in values_of(ours)]
+        if repr(narrowed) == repr(values_of(theirs)):
             return "stock reads a double as a float"
     return None
 
@@ -69,7 +70,7 @@ class PlanJudge:
     @functools.cached_property
     def _references(self) -> dict[tuple[str, int | None], str | None]:
         columns = ["file_path", "content_offset", "referenced_data_file"]
-        rows = pa.table(floeberg.files(self._table, columns=columns)).to_pylist()
+        rows = pa.table(files(self._table, columns=columns)).to_pylist()
         return {(it["file_path"], it["content_offset"]): it["referenced_data_file"] for it in rows}
 
     def _applying(self, file: DataFile, paths: set[str]) -> set[str]:

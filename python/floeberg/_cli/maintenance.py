@@ -1,25 +1,32 @@
 """The commands that maintain a table."""
 
 import dataclasses
+import functools
 import re
 import sys
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import pyarrow as pa
+from pyiceberg.table import Table
 
-import floeberg
+from floeberg._api import maintenance
 from floeberg._cli import output
 from floeberg._cli.settings import Settings
-from floeberg._operations.expire import Expiry
+from floeberg._operations import expire, sweep
 from floeberg._operations.guards import check_may_change
-from floeberg._operations.sweep import Sweep
 from floeberg._results import ExpireResult, OrphanResult, Report
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _PATHS_SHOWN = 10
+
+
+class _Job(NamedTuple):
+    preview: ExpireResult | OrphanResult
+    # Takes a function that is told of the progress.
+    execute: Callable[[Callable[[int, int], None]], ExpireResult | OrphanResult]
 
 
 def _age(_: click.Context, __: click.Parameter, text: str | None) -> timedelta | datetime | None:
@@ -51,7 +58,7 @@ _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @click.pass_obj
 def health_command(settings: Settings, table: str) -> None:
     """Tell which maintenance would help."""
-    _report(settings, _working("Examining", lambda: floeberg.health(settings.table(table))))
+    _report(settings, _working("Examining", lambda: maintenance.health(settings.table(table))))
 
 
 @click.command("rewrite-manifests")
@@ -65,7 +72,8 @@ def rewrite_command(settings: Settings, table: str, branch: str, dry_run: bool) 
     _report(
         settings,
         _working(
-            "Rewriting", lambda: floeberg.rewrite_manifests(loaded, branch=branch, dry_run=dry_run)
+            "Rewriting",
+            lambda: maintenance.rewrite_manifests(loaded, branch=branch, dry_run=dry_run),
         ),
     )
 
@@ -83,7 +91,12 @@ def expire_command(
     settings: Settings, /, table: str, older_than: Any, retain_last: int | None, **how: bool
 ) -> None:
     """Remove old snapshots, and delete the files that only they reached."""
-    _remove(settings, table, lambda loaded: Expiry(loaded, older_than, retain_last), **how)
+
+    def plan(loaded: Table) -> _Job:
+        planned = expire.plan_expiry(loaded, older_than, retain_last)
+        return _Job(expire.preview(planned), functools.partial(expire.execute, loaded, planned))
+
+    _remove(settings, table, plan, **how)
 
 
 @click.command("orphans")
@@ -94,7 +107,12 @@ def expire_command(
 @click.pass_obj
 def orphans_command(settings: Settings, /, table: str, older_than: Any, **how: bool) -> None:
     """Delete old files under the table's location that nothing reaches."""
-    _remove(settings, table, lambda loaded: Sweep(loaded, older_than), **how)
+
+    def plan(loaded: Table) -> _Job:
+        planned = sweep.plan_sweep(loaded, older_than)
+        return _Job(sweep.preview(planned), functools.partial(sweep.execute, planned))
+
+    _remove(settings, table, plan, **how)
 
 
 COMMANDS = [health_command, rewrite_command, expire_command, orphans_command]
@@ -103,7 +121,7 @@ COMMANDS = [health_command, rewrite_command, expire_command, orphans_command]
 def _remove(
     settings: Settings,
     name: str,
-    plan: Callable[[Any], Expiry | Sweep],
+    plan: Callable[[Table], _Job],
     *,
     dry_run: bool,
     yes: bool,
@@ -111,8 +129,7 @@ def _remove(
     table = settings.table(name)
     if not dry_run:
         check_may_change(table)
-    job = _working("Looking for files", lambda: plan(table))
-    preview = job.preview()
+    preview, execute = _working("Looking for files", lambda: plan(table))
     if dry_run:
         _report(settings, preview)
         return
@@ -124,7 +141,7 @@ def _remove(
         click.confirm("Remove these for good?", abort=True, err=True)
     with output.progress() as progress:
         task = progress.add_task("Deleting", total=None)
-        result = job.carry_out(lambda done, total: progress.update(task, advance=done, total=total))
+        result = execute(lambda done, total: progress.update(task, advance=done, total=total))
     _report(settings, result)
     if result.failed:
         raise click.ClickException(

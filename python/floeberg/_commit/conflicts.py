@@ -1,4 +1,4 @@
-"""PyIceberg's conflict checks, on floeberg's evaluator and with no Python work for each file."""
+"""Whether a change still holds after the commits that have landed since it was made."""
 
 from typing import Any
 
@@ -8,63 +8,88 @@ from pyiceberg.table.snapshots import Operation, Snapshot
 
 from floeberg import _native
 from floeberg._bridge.filters import RowFilter
-from floeberg._bridge.metadata import ancestors, manifests_of
+from floeberg._bridge.metadata import ancestors
 from floeberg._bridge.scans import select
 from floeberg._bridge.types import Statuses
+from floeberg._commit.change import Basis, Change, Expectations, View
+from floeberg._storage.manifests import manifests_of
 
 _ADDING_DATA = (Operation.APPEND, Operation.OVERWRITE)
 _REMOVING_DATA = (Operation.OVERWRITE, Operation.REPLACE, Operation.DELETE)
 # A replace only writes deletes again that applied before.
 _ADDING_DELETES = (Operation.APPEND, Operation.OVERWRITE, Operation.DELETE)
+_PATHS_SHOWN = 10
 
 
-def check_conflicts(producer: Any, row_filter: RowFilter | None, dropped: _native.PathSet) -> None:
-    """Raises if a commit that landed since the producer began has touched its rows or files."""
-    window, table = producer._commit_window, producer._transaction._table
-    if window is None or window.is_empty():
+def check_conflicts(change: Change, view: View) -> None:
+    """Raises `ValidationException` if a commit to the change's branch is in its way."""
+    expected, removed, metadata = change.expectations, change.removed.paths, view.metadata
+    if expected == Expectations() and not removed:
         return
-    metadata = table.metadata
-    landed = _between(metadata, window.base, window.head)
-    manifests = manifests_of(table.io, landed)
+    head = view.head(change.target.branch)
+    if expected.new_paths and view.basis(change.target.branch) != change.basis:
+        present = select(metadata, manifests_of(view.store, [head]), paths=expected.new_paths)
+        _refuse(present.paths("data"), "Data files were concurrently added")
+    if not (removed or expected.rows or expected.isolation_property):
+        return
+    if not (landed := _landed_since(change.basis, head, metadata)):
+        return
+    manifests = manifests_of(view.store, landed)
 
-    def changes(
-        operations: tuple[Operation, ...],
-        statuses: Statuses,
-        rows: RowFilter | None,
-        **options: Any,
+    def written(
+        operations: tuple[Operation, ...], statuses: Statuses, rows: RowFilter | None, **more: Any
     ) -> _native.Scan:
-        ids = [it.snapshot_id for it in landed if it.summary and it.summary.operation in operations]
-        return select(metadata, manifests, rows, statuses=statuses, snapshot_ids=ids, **options)
+        # On a branch that was empty all is new, whatever has expired from its history since.
+        if change.basis.committed_id is not None:
+            chosen = (it for it in landed if it.summary and it.summary.operation in operations)
+            more["snapshot_ids"] = [it.snapshot_id for it in chosen]
+        return select(metadata, manifests, rows, statuses=statuses, **more)
 
-    def refuse(paths: list[str], conflict: str) -> None:
-        if paths:
-            raise ValidationException(f"{conflict}: {sorted(paths)[:10]}")
-
-    if metadata.isolation_level(producer._isolation_operation) == "serializable":
-        added = changes(_ADDING_DATA, "live", row_filter).paths("data")
-        refuse(added, "Added data files were found matching the filter")
-    if row_filter is not None:
-        deletes = changes(_ADDING_DELETES, "added", row_filter).paths("deletes")
-        refuse(deletes, "Found new conflicting delete files that can apply to records matching")
-        removed = changes(_REMOVING_DATA, "deleted", row_filter).paths("data")
-        refuse(removed, "Deleted data files were found matching the filter")
-    if len(dropped):
-        removed = changes(_REMOVING_DATA, "deleted", None, paths=dropped).paths("data")
-        refuse(removed, "Data files were concurrently deleted")
+    if _is_serializable(metadata, expected.isolation_property):
+        added = written(_ADDING_DATA, "live", expected.rows).paths("data")
+        _refuse(added, "Added data files were found matching the filter")
+    if expected.rows is not None:
+        deletes = written(_ADDING_DELETES, "live", expected.rows).paths("deletes")
+        _refuse(deletes, "Found new conflicting delete files that can apply to records matching")
+        gone = written(_REMOVING_DATA, "deleted", expected.rows).paths("data")
+        _refuse(gone, "Deleted data files were found matching the filter")
+    if removed:
+        gone = written(_REMOVING_DATA, "deleted", None, paths=removed).paths("data")
+        _refuse(gone, "Data files were concurrently deleted")
         # Whatever rows it is for: the file that replaces this one would bring them back.
-        own = select(metadata, manifests_of(table.io, [window.head]), paths=dropped)
-        if hit := own.first_hit_by(changes(_ADDING_DELETES, "added", None)):
-            refuse([hit], "Cannot commit, found new delete for replace data file")
+        own = select(metadata, manifests_of(view.store, [head]), paths=removed)
+        if hit := own.first_hit_by(written(_ADDING_DELETES, "live", None)):
+            _refuse([hit], "Cannot commit, found new delete for replace data file")
+    if expected.rows_without_ids and any(getattr(it, "added_rows", None) for it in landed):
+        raise ValidationException("The rows that were written again have got row ids meanwhile")
 
 
-def _between(metadata: TableMetadata, base: Snapshot | None, head: Snapshot) -> list[Snapshot]:
-    landed: list[Snapshot] = []
-    for snapshot in ancestors(metadata, head.snapshot_id):
-        if base and snapshot.snapshot_id == base.snapshot_id:
-            return landed
+def _is_serializable(metadata: TableMetadata, name: str | None) -> bool:
+    level = metadata.properties.get(name, "serializable").lower() if name else "snapshot"
+    if level not in ("serializable", "snapshot"):
+        raise ValueError(f"{name} must be serializable or snapshot, not {level!r}")
+    return level == "serializable"
+
+
+def _refuse(paths: list[str], conflict: str) -> None:
+    if paths:
+        raise ValidationException(f"{conflict}: {sorted(paths)[:_PATHS_SHOWN]}")
+
+
+def _landed_since(basis: Basis, head: Snapshot | None, metadata: TableMetadata) -> list[Snapshot]:
+    line: list[Snapshot] = []
+    reached = head.snapshot_id if head else None
+    for snapshot in ancestors(metadata, reached):
+        if reached == basis.committed_id:
+            break
         if snapshot.summary is None:
             raise ValidationException(f"No summary found for snapshot {snapshot.snapshot_id}")
-        landed.append(snapshot)
-    if base:
-        raise ValidationException(f"No matching snapshot found: {base.snapshot_id} is no ancestor")
-    return landed
+        line.append(snapshot)
+        reached = snapshot.parent_snapshot_id
+    is_whole = basis.committed_id in (None, reached)
+    if not is_whole or not basis.staged_ids <= {it.snapshot_id for it in line}:
+        raise ValidationException(
+            "Cannot find the snapshot that was read among the branch's ancestors: "
+            "the branch was rolled back, or its history has expired"
+        )
+    return [it for it in line if it.snapshot_id not in basis.staged_ids]

@@ -1,67 +1,54 @@
-"""Spares a commit the work on snapshots that it leaves alone.
+"""Parses and writes a table's metadata file, without the work on the history that stays the same.
 
-PyIceberg copies, parses and writes a table's whole history in each commit. Snapshots and log
-entries are frozen, so copies can share them, and their JSON can be kept beside them.
+Beside each metadata object that came from a file, that file's text is kept. A commit parses only
+the snapshots that its handle lacks, and writes the others back as the text that they were.
 """
 
 from __future__ import annotations
 
-import functools
+import itertools
 import json
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, SupportsIndex
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.typedef import IcebergBaseModel
 
 from floeberg import _native
 
-# The lists that only grow, by their keys in the file.
-_GROWING = {"snapshots": "snapshots", "snapshot-log": "snapshot_log"}
-# PyIceberg writes the same in another way: nothing for -1, and `source-id` for one id.
-_RESPELLED = ("current-snapshot-id", "source-ids")
-_SHARED = (*_GROWING.values(), "metadata_log", "schemas", "partition_specs")
+# The lists that grow with the history: their keys in the file, and their names in the model.
+_HISTORIES = {"snapshots": "snapshots", "snapshot-log": "snapshot_log"}
+# PyIceberg writes nothing for -1, and `source-id` for one id. V1's keys are copies of others.
+_NEEDLESS_KEYS = ("current-snapshot-id", "source-ids", "schema", "partition-spec")
 
 
-class History(list[Any]):
-    """A list that knows the JSON of its first items. A deep copy or a pickle is a plain list."""
-
-    # The items that `text` stands for, with commas between them.
-    known: tuple[Any, ...] = ()
-    text = ""
-    # On a table's schemas: gives the keys of its metadata file that PyIceberg's model lacks.
-    lost_keys: Callable[[], list[str]] = list
-
-    @classmethod
-    def of(cls, items: Iterable[Any], earlier: object) -> Any:
-        history = cls(items)
-        if isinstance(earlier, History):
-            vars(history).update(vars(earlier))
-        return history
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return list, (list(self),)
+class _Items(NamedTuple):
+    objects: tuple[Any, ...]
+    # Their JSON, with commas between them.
+    text: str
 
 
-class _Shared(History):
-    """Stands in for a list while PyIceberg updates the metadata, and copies it deeply."""
-
-    def __add__(self, other: Any) -> Any:
-        return _Shared.of([*self, *other], self)
-
-    def __getitem__(self, key: Any) -> Any:
-        found = super().__getitem__(key)
-        return _Shared(found) if isinstance(key, slice) else found
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return History.of(self, self)
+class _Text(NamedTuple):
+    histories: dict[str, _Items]
+    # The JSON of each other member. None while an update has no file yet.
+    others: dict[str, str] | None
 
 
-def sharing(metadata: TableMetadata) -> TableMetadata:
-    """A copy whose deep copies have lists of their own, of the same items."""
-    lists = {name: _Shared.of(it := getattr(metadata, name), it) for name in _SHARED}
-    return metadata.model_copy(update=lists)
+# By the `id` of a metadata object, for as long as it lives.
+_texts: dict[int, _Text] = {}
+
+
+def _keep(metadata: TableMetadata, text: _Text) -> None:
+    if id(metadata) not in _texts:
+        weakref.finalize(metadata, _texts.pop, id(metadata), None)
+    _texts[id(metadata)] = text
+
+
+def note_update(metadata: TableMetadata, base: TableMetadata) -> None:
+    if metadata is not base and (text := _texts.get(id(base))):
+        _keep(metadata, _Text(text.histories, None))
 
 
 def parse(
@@ -69,62 +56,80 @@ def parse(
 ) -> TableMetadata:
     """Where the file's history begins as that of `earlier` did, only the rest is parsed."""
     members = dict(_native.json_members(text) or ())
-    items = {key: it[1:-1].strip() for key in _GROWING if (it := members.get(key, ""))[:1] == "["}
-    reused: dict[str, tuple[Any, ...]] = {}
-    for key, stored in items.items():
-        old = getattr(earlier, _GROWING[key], None)
-        if isinstance(old, History) and old.known and stored.startswith(old.text):
-            reused[key] = old.known
-            members[key] = f"[{stored[len(old.text) :].lstrip().removeprefix(',')}]"
-    metadata = by_pyiceberg(_joined(members) if reused else text)
-    lists = {}
-    for key, stored in items.items():
-        history = lists[_GROWING[key]] = History(
-            [*reused.get(key, ()), *getattr(metadata, _GROWING[key])]
-        )
-        history.known, history.text = tuple(history), stored
-    lists["schemas"] = schemas = History(metadata.schemas)
-    head = {key: text for key, text in members.items() if key not in _GROWING}
-    schemas.lost_keys = functools.cache(lambda: _lost_keys(head, metadata))
-    return metadata.model_copy(update=lists)
-
-
-def _lost_keys(members: dict[str, str], metadata: TableMetadata) -> list[str]:
-    def lost(stored: Any, kept: Any) -> Iterator[str]:
-        if isinstance(stored, list) and isinstance(kept, list):
-            for pair in zip(stored, kept, strict=False):
-                yield from lost(*pair)
-        elif isinstance(stored, dict) and isinstance(kept, dict):
-            for key, value in stored.items():
-                if key in kept:
-                    yield from lost(value, kept[key])
-                elif value not in (None, []) and key not in _RESPELLED:
-                    yield key
-
-    kept = IcebergBaseModel.model_dump_json(metadata, exclude=set(_GROWING.values()))
-    return sorted(set(lost(json.loads(_joined(members)), json.loads(kept))))
-
-
-def dump(metadata: TableMetadata, **options: Any) -> str:
-    """The metadata's JSON. Only what is new to its history is encoded."""
-    begun = {
-        key: it for key, name in _GROWING.items() if _begins_as_known(it := getattr(metadata, name))
+    stored = {
+        key: it[1:-1].strip() for key in _HISTORIES if (it := members.get(key, ""))[:1] == "["
     }
-    rest = metadata.model_copy(
-        update={_GROWING[key]: it[len(it.known) :] for key, it in begun.items()}
-    )
+    others = {key: it for key, it in members.items() if key not in stored}
+    known = _texts[id(earlier)].histories if id(earlier) in _texts else {}
+    reused = {key: it for key, it in known.items() if stored.get(key, "").startswith(it.text)}
+    for key, items in reused.items():
+        members[key] = f"[{stored.get(key, '')[len(items.text) :].lstrip().removeprefix(',')}]"
+    metadata = by_pyiceberg(_joined(members) if reused else text)
+    for key, items in reused.items():
+        getattr(metadata, _HISTORIES[key])[:0] = items.objects
+    histories = {
+        key: _Items(tuple(getattr(metadata, _HISTORIES[key])), stored[key]) for key in stored
+    }
+    _keep(metadata, _Text(histories, others))
+    return metadata
+
+
+def dump(metadata: TableMetadata, *, exclude_none: bool = True, **more: int) -> str:
+    """The metadata's JSON, with `more` members. An update's old history is not encoded again."""
+    text = _texts.get(id(metadata))
+    known = text.histories if text and text.others is None else {}
+    lists = {key: getattr(metadata, name) for key, name in _HISTORIES.items()}
+    begun = {key: _known_start(lists[key], known.get(key, _Items((), ""))) for key in lists}
+    new = {_HISTORIES[key]: lists[key][len(begun[key].objects) :] for key in lists}
     # By the base class, since V3's own method refuses.
-    members = dict(_native.json_members(IcebergBaseModel.model_dump_json(rest, **options)) or ())
-    for key, history in begun.items():
-        text = ",".join(filter(None, [history.text, members[key][1:-1]]))
-        history.known, history.text, members[key] = tuple(history), text, f"[{text}]"
-    return _joined(members)
+    encoded = IcebergBaseModel.model_dump_json(metadata.model_copy(update=new), exclude_none)
+    members = dict(_native.json_members(encoded) or ()) | {key: str(it) for key, it in more.items()}
+    histories = {
+        key: _Items(tuple(lists[key]), ",".join(filter(None, [start.text, members[key][1:-1]])))
+        for key, start in begun.items()
+    }
+    _keep(metadata, _Text(histories, {key: it for key, it in members.items() if key not in lists}))
+    return _joined(members | {key: f"[{items.text}]" for key, items in histories.items()})
 
 
-def _begins_as_known(items: object) -> bool:
-    if not isinstance(items, History) or len(items) < len(items.known):
-        return False
-    return all(map(operator.is_, items, items.known))
+def _known_start(objects: Sequence[Any], known: _Items) -> _Items:
+    """As many of the first objects as have their text among the known ones."""
+    if len(objects) >= len(known.objects) and all(map(operator.is_, objects, known.objects)):
+        return known
+    pairs = zip(known.objects, _native.json_items(f"[{known.text}]") or (), strict=True)
+    texts = {id(it): text for it, text in pairs}
+    start = tuple(itertools.takewhile(lambda it: id(it) in texts, objects))
+    return _Items(start, ",".join(texts[id(it)] for it in start))
+
+
+def keys_lost_by(metadata: TableMetadata, read_file: Callable[[], TableMetadata]) -> list[str]:
+    """The keys of the metadata's file that PyIceberg's model lacks, and so would not write back.
+
+    `read_file` is for metadata that was parsed without floeberg.
+    """
+    if id(metadata) not in _texts and (text := _texts.get(id(parsed := read_file()))):
+        _keep(metadata, text)
+        metadata = parsed
+    if id(metadata) not in _texts or (others := _texts[id(metadata)].others) is None:
+        return []
+    kept = IcebergBaseModel.model_dump_json(
+        metadata, exclude={*_HISTORIES.values(), "metadata_log"}
+    )
+    # These hold the user's own keys, which a caller may have changed in place.
+    stored = {key: it for key, it in others.items() if key not in ("properties", "metadata-log")}
+    return sorted(set(_lost_keys(json.loads(_joined(stored)), json.loads(kept))))
+
+
+def _lost_keys(stored: Any, kept: Any) -> Iterator[str]:
+    if isinstance(stored, list) and isinstance(kept, list):
+        for pair in zip(stored, kept, strict=False):
+            yield from _lost_keys(*pair)
+    elif isinstance(stored, dict) and isinstance(kept, dict):
+        for key, value in stored.items():
+            if key in kept:
+                yield from _lost_keys(value, kept[key])
+            elif value not in (None, []) and key not in _NEEDLESS_KEYS:
+                yield key
 
 
 def _joined(members: dict[str, str]) -> str:

@@ -1,195 +1,183 @@
-"""One attempt at a snapshot: its manifests, its list and its summary."""
+"""Applies a change to its branch's head: writes the manifests and the list of a snapshot."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import logging
 import os
 import time
-from collections import deque
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+import uuid
+from collections.abc import Callable
 from typing import Any
 
-from pyiceberg.io import FileIO, OutputFile
+from pyiceberg.exceptions import ValidationException
 from pyiceberg.partitioning import PartitionSpec
-from pyiceberg.table import TableProperties
+from pyiceberg.table.locations import load_location_provider
 from pyiceberg.table.metadata import TableMetadata
-from pyiceberg.table.refs import SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary, update_snapshot_summaries
-from pyiceberg.table.update import (
-    AddSnapshotUpdate,
-    AssertRefSnapshotId,
-    SetSnapshotRefUpdate,
-    UpdatesAndRequirements,
-)
-from pyiceberg.transforms import UnknownTransform
 from pyiceberg.typedef import Record
 
 from floeberg import _native
-from floeberg._bridge import types
-from floeberg._bridge.metadata import manifests_of, newest_schema_with, partition_type
+from floeberg._bridge import properties, types
+from floeberg._bridge.metadata import (
+    file_count,
+    partition_fields,
+    schema_for,
+    summary_count,
+    table_partition,
+)
+from floeberg._commit.change import Change, View
 from floeberg._commit.version3 import next_row_id
-from floeberg._storage import store as file_io
+from floeberg._storage.manifests import manifests_of
 
 _log = logging.getLogger("floeberg")
 
-# The most that waits to be written.
-_BYTES_IN_FLIGHT = 32 << 20
+
+def write_snapshot(change: Change, view: View) -> Snapshot:
+    started, metadata, parent = time.perf_counter(), view.metadata, view.head(change.target.branch)
+    manifests = manifests_of(view.store, [parent])
+    if parent:
+        _check_list_is_whole(view, parent, manifests)
+    names = FileNames(view)
+    commit = new_commit(metadata, manifests, change.snapshot_id, names.save_manifest)
+    if change.removed.paths:
+        missing = commit.drop_files(change.removed, table_partition(metadata).native).sorted()
+        if missing:
+            raise ValidationException(
+                f"Missing required files to delete: {', '.join(missing[:10])}"
+            )
+    if change.regrouped and not commit.replace(change.regrouped):
+        raise ValidationException("A manifest that was regrouped has changed meanwhile")
+    commit.add(change.added)
+    if change.merges_manifests:
+        commit.merge(properties.MIN_COUNT_TO_MERGE.of(metadata))
+    summary = _summary(change, commit, metadata, parent)
+
+    parent_id = parent.snapshot_id if parent else None
+    first_row_id = next_row_id(metadata) if metadata.format_version >= 3 else None
+    header = types.ListHeader(parent_id, metadata.next_sequence_number(), first_row_id)
+    written = commit.finish(header)
+    fields: dict[str, Any] = {
+        "snapshot-id": change.snapshot_id,
+        "parent-snapshot-id": parent_id,
+        "sequence-number": header.sequence_number,
+        # Whatever the clock says, snapshots are in the order of their times.
+        "timestamp-ms": max(int(time.time() * 1000), _last_time(metadata, parent)),
+        "manifest-list": names.save_list(change.snapshot_id, written["data"]),
+        "summary": summary,
+        "schema-id": metadata.current_schema_id,
+    }
+    if first_row_id is not None:
+        fields |= {"first-row-id": first_row_id, "added-rows": written["added_rows"]}
+    _log.debug(
+        "commit of snapshot %d: %s, %s; written in %.1f ms",
+        *(change.snapshot_id, change.operation.value, dict(commit.counts)),
+        1e3 * (time.perf_counter() - started),
+    )
+    return Snapshot.model_validate(fields)
 
 
-class Uploads:
-    """Writes files. To an object store, it writes several at once."""
-
-    def __init__(self, io: FileIO, new_manifest: Callable[[], OutputFile]) -> None:
-        self._new_manifest, self._is_stock = new_manifest, file_io.reads_local_files(io)
-        self._pool: ThreadPoolExecutor | None = None
-        self._started: deque[tuple[Future[None], int]] = deque()
-
-    def __call__(self, data: bytes) -> str:
-        return self.write(self._new_manifest(), data)
-
-    def write(self, file: OutputFile, data: bytes) -> str:
-        if self._is_stock and _native.local_path(file.location):
-            file_io.write(file, data)
-            return file.location
-        while self._started and sum(size for _, size in self._started) > _BYTES_IN_FLIGHT:
-            self._started.popleft()[0].result()
-        self._pool = self._pool or file_io.new_pool(file_io.concurrent_requests())
-        self._started.append((self._pool.submit(file_io.write, file, data), len(data)))
-        return file.location
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, error_type: object, *_: object) -> None:
-        """Nothing is still being written afterwards, so a clean-up finds every file."""
-        futures = [future for future, _ in self._started]
-        wait(futures)
-        self._started.clear()
-        if self._pool:
-            self._pool.shutdown()
-            self._pool = None
-        for future in futures if error_type is None else ():
-            future.result()
+def _last_time(metadata: TableMetadata, parent: Snapshot | None) -> int:
+    return max(metadata.last_updated_ms, parent.timestamp_ms + 1 if parent else 0)
 
 
-class Staging:
-    def __init__(
-        self,
-        metadata: TableMetadata,
-        io: FileIO,
-        snapshot_id: int,
-        parent_id: int | None,
-        new_manifest: Callable[[], OutputFile],
-    ) -> None:
-        self._started = time.perf_counter()
-        self.metadata, self.uploads = metadata, Uploads(io, new_manifest)
-        self.parent = None if parent_id is None else metadata.snapshot_by_id(parent_id)
-        if parent_id is not None and self.parent is None:
-            raise ValueError(f"Snapshot could not be found: {parent_id}")
-        self.manifests = manifests_of(io, [self.parent])
-        codec = metadata.properties.get(TableProperties.WRITE_AVRO_COMPRESSION, "gzip")
-        framer = types.Framer(codec.lower(), os.urandom(16))
-        settings = types.CommitSettings(
-            metadata.format_version, framer, snapshot_id, target_bytes(metadata)
+class FileNames:
+    """Saves metadata files under names that no other attempt has."""
+
+    def __init__(self, view: View) -> None:
+        self._provider = load_location_provider(view.metadata.location, view.metadata.properties)
+        self._store, self._uuid, self._numbers = view.store, uuid.uuid4(), itertools.count()
+
+    def save_manifest(self, data: bytes) -> str:
+        return self._save(f"{self._uuid}-m{next(self._numbers)}.avro", data)
+
+    def save_list(self, snapshot_id: int, data: bytes) -> str:
+        return self._save(f"snap-{snapshot_id}-0-{self._uuid}.avro", data)
+
+    def _save(self, name: str, data: bytes) -> str:
+        location = self._provider.new_metadata_location(name)
+        self._store.put(location, data)
+        return location
+
+
+def new_commit(
+    metadata: TableMetadata,
+    manifests: _native.Manifests,
+    snapshot_id: int,
+    save_manifest: Callable[[bytes], str],
+) -> _native.Commit:
+    framer = types.Framer(properties.MANIFEST_CODEC.of(metadata).lower(), os.urandom(16))
+    target_bytes = max(properties.MANIFEST_BYTES.of(metadata), 1)
+    settings = types.CommitSettings(metadata.format_version, framer, snapshot_id, target_bytes)
+    schemas = {schema.schema_id: schema for schema in metadata.schemas}
+    schema_json = functools.cache(lambda schema_id: schemas[schema_id].model_dump_json())
+
+    def header(spec: PartitionSpec) -> types.SpecHeader:
+        schema_id = schema_for(metadata, spec).schema_id
+        spec_json = json.dumps(json.loads(spec.model_dump_json())["fields"], separators=(",", ":"))
+        fields = partition_fields(metadata, spec)
+        return types.SpecHeader(fields, spec_json, schema_json(schema_id), schema_id)
+
+    headers = {spec.spec_id: header(spec) for spec in metadata.partition_specs}
+    return _native.Commit(manifests, settings, headers, save_manifest)
+
+
+def _check_list_is_whole(view: View, snapshot: Snapshot, manifests: _native.Manifests) -> None:
+    """A list that is cut between two blocks is valid Avro, and a commit would make the loss final.
+
+    A total that is too high proves little, since writers let totals drift. So the list must also
+    have fewer files than the snapshot's parent and its own changes add up to.
+    """
+    listed = manifests.live_files.get(snapshot.manifest_list)
+    if listed is None or listed >= file_count(snapshot):
+        return
+    parent = view.metadata.snapshot_by_id(snapshot.parent_snapshot_id or -1)
+    if parent is None and snapshot.parent_snapshot_id is not None:
+        return
+    added = summary_count(snapshot, "added-data-files", "added-delete-files")
+    removed = summary_count(snapshot, "deleted-data-files", "removed-delete-files")
+    growth = added - max(removed, manifests.count_deleted_by(snapshot.snapshot_id))
+    lists = [it.manifest_list for it in (snapshot, parent) if it]
+    before = _native.Manifests(view.store, lists[1:]).live_files
+    if listed >= sum(count or 0 for count in before.values()) + growth:
+        return
+    # Some writers' counts in the list are too low, so the entries have the last word.
+    counts = _native.count_live_files(view.store, lists)
+    found = counts.pop(snapshot.manifest_list, 0)
+    if found < (expected := min(sum(counts.values()) + growth, file_count(snapshot))):
+        raise _native.CorruptManifestError(
+            f"{snapshot.manifest_list!r}: it is truncated: it leads to {found} files, "
+            f"but snapshot {snapshot.snapshot_id} has {expected}"
         )
-        as_json = functools.cache(lambda id: metadata.schema_by_id(id).model_dump_json())  # type: ignore[union-attr]
-        specs = {it.spec_id: _header(metadata, it, as_json) for it in metadata.partition_specs}
-        self.native = _native.Commit(self.manifests, settings, specs, self.uploads)
-        # The parent's, less those without a live file.
-        self.live_manifests = self.native.manifest_count
 
-    def summary(self, operation: Operation, properties: Mapping[str, str]) -> Summary:
-        counts = {key: str(count) for key, count in self.native.counts}
-        if changed := self.native.changed_partitions:
-            counts["changed-partition-count"] = str(changed)
-        if (
-            0
-            < changed
-            <= int(self.metadata.properties.get(TableProperties.WRITE_PARTITION_SUMMARY_LIMIT, 0))
-        ):
-            counts["partition-summaries-included"] = "true"
-            counts |= dict(map(self._partition_summary, self.native.counts_by_partition()))
-        # PyIceberg adds up the totals, but not for a replace.
-        own = Summary(Operation.APPEND, **counts, **properties)
-        totals = update_snapshot_summaries(own, self.parent.summary if self.parent else None)
-        return Summary(operation, **totals.additional_properties)
 
-    def _partition_summary(self, partition: types.PartitionCounts) -> tuple[str, str]:
-        spec = self.metadata.specs()[partition["spec_id"]]
-        path = spec.partition_to_path(
-            Record(*partition["values"]), _schema_for(self.metadata, spec)
-        )
-        return f"partitions.{path}", ",".join(
-            f"{key}={count}" for key, count in partition["counts"]
-        )
-
-    def snapshot(
-        self, snapshot_id: int, file: OutputFile, summary: Summary, metadata: TableMetadata
-    ) -> Snapshot:
-        """Writes the list. `metadata` is the latest, for the sequence number and row ids."""
-        sequence_number = metadata.next_sequence_number()
-        parent_id = self.parent.snapshot_id if self.parent else None
-        has_row_ids = metadata.format_version >= 3
-        first_row_id = next_row_id(metadata) if has_row_ids else None
-        written = self.native.finish(types.ListHeader(parent_id, sequence_number, first_row_id))
-        lineage = {"first-row-id": first_row_id, "added-rows": written["added_rows"]}
-        fields: dict[str, Any] = {
-            "snapshot-id": snapshot_id,
-            "parent-snapshot-id": parent_id,
-            "sequence-number": sequence_number,
-            "manifest-list": self.uploads.write(file, written["data"]),
-            "summary": summary,
-            "schema-id": metadata.current_schema_id,
+def _summary(
+    change: Change, commit: _native.Commit, metadata: TableMetadata, parent: Snapshot | None
+) -> Summary:
+    counts = {key: str(count) for key, count in commit.counts}
+    if partitions := commit.changed_partitions:
+        counts["changed-partition-count"] = str(partitions)
+    if 0 < partitions <= properties.PARTITION_SUMMARY_LIMIT.of(metadata):
+        counts["partition-summaries-included"] = "true"
+        counts |= dict(_partition_summary(metadata, it) for it in commit.counts_by_partition())
+    if regrouped := change.regrouped:
+        counts |= {
+            "manifests-created": str(regrouped.created),
+            "manifests-kept": str(commit.manifest_count - regrouped.created),
+            "manifests-replaced": str(regrouped.replaced),
+            "entries-processed": str(regrouped.entries),
         }
-        _log.debug(
-            "commit of snapshot %d: %s, %s; written in %.1f ms",
-            *(snapshot_id, summary.operation.value, dict(self.native.counts)),
-            1e3 * (time.perf_counter() - self._started),
-        )
-        return Snapshot.model_validate(fields | lineage if has_row_ids else fields)
+    # PyIceberg adds up the totals, but not for a replace.
+    own = Summary(Operation.APPEND, **counts, **change.target.snapshot_properties)
+    totals = update_snapshot_summaries(own, parent.summary if parent else None)
+    return Summary(change.operation, **totals.additional_properties)
 
 
-def updates_for(
-    snapshot: Snapshot, branch: str | None, metadata: TableMetadata
-) -> UpdatesAndRequirements:
-    if branch is None:
-        return (AddSnapshotUpdate(snapshot=snapshot),), ()
-    # PyIceberg would forget the branch's retention rules.
-    ref = metadata.refs.get(branch)
-    rules = ref.model_dump(exclude={"snapshot_id", "snapshot_ref_type"}) if ref else {}
-    head = {"snapshot-id": snapshot.snapshot_id, "ref-name": branch, "type": SnapshotRefType.BRANCH}
-    move = SetSnapshotRefUpdate.model_validate(head | rules)
-    requirement = AssertRefSnapshotId.model_validate(
-        {"snapshot-id": snapshot.parent_snapshot_id, "ref": branch}
-    )
-    return (AddSnapshotUpdate(snapshot=snapshot), move), (requirement,)
-
-
-def target_bytes(metadata: TableMetadata) -> int:
-    name, default = (
-        TableProperties.MANIFEST_TARGET_SIZE_BYTES,
-        TableProperties.MANIFEST_TARGET_SIZE_BYTES_DEFAULT,
-    )
-    return max(int(metadata.properties.get(name, default)), 1)
-
-
-def _schema_for(metadata: TableMetadata, spec: PartitionSpec) -> Any:
-    """The newest that has the spec's source columns. Java binds the header's spec to it."""
-    schema = newest_schema_with(metadata, *(field.source_id for field in spec.fields))
-    return metadata.schema() if schema is None else schema
-
-
-def _header(
-    metadata: TableMetadata, spec: PartitionSpec, as_json: Callable[[int], str]
-) -> types.SpecHeader:
-    fields = []
-    for field in spec.fields:
-        is_known = not isinstance(field.transform, UnknownTransform)
-        kind = types.value_type(partition_type(metadata, field)) if is_known else types.OPAQUE
-        fields.append(types.PartitionField(field.field_id, field.name, kind))
-    schema_id = _schema_for(metadata, spec).schema_id
-    spec_json = json.dumps(json.loads(spec.model_dump_json())["fields"], separators=(",", ":"))
-    return types.SpecHeader(fields, spec_json, as_json(schema_id), schema_id)
+def _partition_summary(
+    metadata: TableMetadata, partition: types.PartitionCounts
+) -> tuple[str, str]:
+    spec = metadata.specs()[partition["spec_id"]]
+    path = spec.partition_to_path(Record(*partition["values"]), schema_for(metadata, spec))
+    return f"partitions.{path}", ",".join(f"{key}={count}" for key, count in partition["counts"])

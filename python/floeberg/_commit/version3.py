@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pyiceberg.schema import Schema, index_by_id
-from pyiceberg.table.metadata import TableMetadata, TableMetadataV3
-from pyiceberg.table.snapshots import Snapshot
-from pyiceberg.table.update import UpgradeFormatVersionUpdate, _apply_table_update
+from pyiceberg.table.metadata import TableMetadata
 
 from floeberg import _native
 from floeberg._bridge import compat
@@ -21,19 +18,6 @@ if TYPE_CHECKING:
 _MISWRITTEN_TYPES = ("geometry", "geography", "unknown")
 
 
-class Upgrade(UpgradeFormatVersionUpdate):
-    """Stands in for an upgrade to version 3 while PyIceberg applies it."""
-
-
-@_apply_table_update.register(Upgrade)
-def _upgrade(update: Upgrade, metadata: TableMetadata, context: Any) -> TableMetadata:
-    if metadata.format_version == 3:
-        return metadata
-    context.add_update(update)
-    fields: dict[str, Any] = {**dict(metadata), "format_version": 3, "next_row_id": 0}
-    return TableMetadataV3.model_construct(**fields)
-
-
 def check_supported(format_version: int) -> None:
     if format_version >= 3 and not compat.has_row_lineage():
         raise compat.LeftToPyIcebergError("committing to format version 3 needs PyIceberg 0.12")
@@ -43,33 +27,16 @@ def next_row_id(metadata: TableMetadata) -> int:
     """PyIceberg gives a new table none."""
     if (stored := getattr(metadata, "next_row_id", None)) is not None:
         return int(stored)
-    return max(
-        ((it.first_row_id or 0) + (it.added_rows or 0) for it in metadata.snapshots), default=0
-    )
+    ends = ((it.first_row_id or 0) + (it.added_rows or 0) for it in metadata.snapshots)
+    return max(ends, default=0)
 
 
-def with_next_row_id(metadata: TableMetadata) -> TableMetadata:
-    if metadata.format_version < 3:
-        return metadata
-    check_supported(metadata.format_version)
-    return metadata.model_copy(update={"next_row_id": next_row_id(metadata)})
-
-
-def check_keeps_metadata(metadata: TableMetadata, *, encodes_snapshots: bool = False) -> None:
-    """Snapshots are otherwise written back as the text that they were read from."""
-    if metadata.format_version < 3:
-        return
-    lost: list[str] = getattr(metadata.schemas, "lost_keys", list)()
-    if encodes_snapshots:
-        stored = json.loads(f"[{getattr(metadata.snapshots, 'text', '')}]")
-        known = {field.alias or name for name, field in Snapshot.model_fields.items()}
-        lost = [*lost, *sorted({key for it in stored for key in it} - known)]
-    if lost:
-        raise _refusal(
-            f"PyIceberg would drop {', '.join(map(repr, lost))} from the table's metadata"
-        )
+def check_keeps_metadata(metadata: TableMetadata, lost_keys: list[str]) -> None:
+    if lost_keys:
+        names = ", ".join(map(repr, lost_keys))
+        raise _refusal(f"PyIceberg would drop {names} from the table's metadata")
     if "encryption.key-id" in metadata.properties:
-        raise _refusal("the table has 'encryption.key-id', and PyIceberg writes no encrypted files")
+        raise _refusal("the table has 'encryption.key-id', and no encrypted file can be written")
 
 
 def check_types(schema: Schema) -> None:

@@ -12,6 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from floeberg._bridge import patching
 from floeberg._bridge.hooks import HOOKS
 from floeberg._hooks import registry
 
@@ -39,7 +40,7 @@ class _HookingLoader(Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         self._loader.exec_module(module)
-        registry.apply(module.__name__)
+        patching.update_module(module.__name__)
 
 
 _setting = os.environ.get("FLOEBERG", "")

@@ -1,77 +1,140 @@
-"""Whole decisions of a commit: which producer, which rows go, and which rows share a file."""
+"""A transaction's calls. What needs PyArrow is imported where it is used."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
-from uuid import UUID
 
-from pyiceberg import expressions as ex
+from pyiceberg.expressions import AlwaysTrue, BooleanExpression
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
-from pyiceberg.table import Transaction, UpsertResult, _parse_row_filter
+from pyiceberg.table import Table, Transaction, UpsertResult
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation
-from pyiceberg.typedef import EMPTY_DICT, Record
+from pyiceberg.table.update import UpgradeFormatVersionUpdate
+from pyiceberg.typedef import EMPTY_DICT
 
-from floeberg import _native
-from floeberg._bridge.binding import MEANINGS_IN_DELETES, bind
+from floeberg._bridge import properties
 from floeberg._bridge.compat import LeftToPyIcebergError
 from floeberg._bridge.hooks import Original
-from floeberg._bridge.metadata import manifests_of
-from floeberg._bridge.scans import select
-from floeberg._commit import producers, version3
+from floeberg._bridge.transactions import are_producers_customised
+from floeberg._commit import transactions, version3
+from floeberg._commit.change import MAIN, Step, Target, View
+from floeberg._operations import append as appending
+from floeberg._operations import delete, produce
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# What needs PyArrow is imported where it is used: a commit of ready files needs none.
+    from floeberg._operations.write import Rows
+
+_EVERYTHING = AlwaysTrue()
+# From a warning to the caller of `Table.delete`, through the hook.
+_CALLER = 7
 
 
-def _as(kind: type, stock: Any) -> Any:
-    """floeberg's producer in place of a new one of PyIceberg's."""
-    version3.check_supported(stock._transaction._table.format_version)
-    return kind(
-        operation=stock._operation,
-        transaction=stock._transaction,
-        io=stock._io,
-        branch=stock._target_branch,
-        commit_uuid=stock.commit_uuid,
-        snapshot_properties=stock.snapshot_properties,
+def transaction_metadata(_: Original, transaction: Transaction) -> TableMetadata:
+    return transactions.metadata_of(transaction)
+
+
+def commit_transaction(_: Original, transaction: Transaction) -> Table:
+    return transactions.commit(transaction)
+
+
+def upgrade_table_version(original: Original, transaction: Transaction, format_version: int) -> Any:
+    if format_version != 3:
+        return original(transaction, format_version)
+    version3.check_supported(3)
+    if transactions.view_of(transaction).metadata.format_version < 3:
+        upgrade = UpgradeFormatVersionUpdate.model_validate({"format-version": 3})
+        transactions.perform(transaction, lambda _: Step(updates=(upgrade,)))
+    return transaction
+
+
+def update_snapshot(
+    _: Original,
+    transaction: Transaction,
+    snapshot_properties: Mapping[str, str] = EMPTY_DICT,
+    branch: str | None = MAIN,
+) -> produce.UpdateSnapshot:
+    _check_is_ours(transaction)
+    return produce.UpdateSnapshot(transaction, Target(branch, snapshot_properties))
+
+
+def append(
+    _: Original,
+    transaction: Transaction,
+    df: "Rows",
+    snapshot_properties: Mapping[str, str] = EMPTY_DICT,
+    branch: str | None = MAIN,
+) -> None:
+    target = Target(branch, snapshot_properties)
+    _perform(transaction, lambda view: appending.append(view, target, df))
+
+
+def add_files(
+    _: Original,
+    transaction: Transaction,
+    file_paths: Sequence[str],
+    snapshot_properties: Mapping[str, str] = EMPTY_DICT,
+    check_duplicate_files: bool = True,
+    branch: str | None = MAIN,
+) -> None:
+    target, paths = Target(branch, snapshot_properties), list(file_paths)
+    _perform(
+        transaction,
+        lambda view: appending.add_files(view, target, paths, must_be_new=check_duplicate_files),
     )
-
-
-def fast_append(original: Original, update: Any) -> Any:
-    return _as(producers.FastAppend, original(update))
-
-
-def merge_append(original: Original, update: Any) -> Any:
-    return _as(producers.MergeAppend, original(update))
-
-
-def overwrite_files(original: Original, update: Any, commit_uuid: UUID | None = None) -> Any:
-    return _as(producers.Overwrite, original(update, commit_uuid))
-
-
-def delete_files(original: Original, update: Any) -> Any:
-    return _as(producers.Delete, original(update))
 
 
 def delete_rows(
     _: Original,
     transaction: Transaction,
-    delete_filter: str | ex.BooleanExpression,
+    delete_filter: str | BooleanExpression,
     snapshot_properties: Mapping[str, str] = EMPTY_DICT,
     case_sensitive: bool = True,
-    branch: str | None = "main",
+    branch: str | None = MAIN,
     _isolation_operation: Operation | None = None,
 ) -> None:
-    from floeberg._operations import delete as deleting
+    is_update = _isolation_operation == Operation.OVERWRITE
+    isolation = properties.UPDATE_ISOLATION if is_update else properties.DELETE_ISOLATION
 
-    version3.check_supported(transaction._table.format_version)
-    expression, schemas = _parse_row_filter(delete_filter), [transaction.table_metadata.schema()]
-    row_filter = bind(
-        expression, schemas, case_sensitive=case_sensitive, meanings=MEANINGS_IN_DELETES
+    def operation(view: View) -> Step:
+        row_filter = delete.filter_for_deletes(view, delete_filter, case_sensitive=case_sensitive)
+        target = Target(branch, snapshot_properties)
+        return Step(delete.delete(view, target, row_filter, isolation.name))
+
+    _perform_deleting(transaction, operation)
+
+
+def overwrite(
+    _: Original,
+    transaction: Transaction,
+    df: "Rows",
+    overwrite_filter: str | BooleanExpression = _EVERYTHING,
+    snapshot_properties: Mapping[str, str] = EMPTY_DICT,
+    case_sensitive: bool = True,
+    branch: str | None = MAIN,
+) -> None:
+    from floeberg._operations.overwrite import overwrite
+
+    target = Target(branch, snapshot_properties)
+    _perform_deleting(
+        transaction,
+        lambda view: overwrite(view, target, df, overwrite_filter, case_sensitive=case_sensitive),
     )
-    target = deleting.Target(transaction, branch, snapshot_properties)
-    deleting.delete_rows(target, row_filter, _isolation_operation or Operation.DELETE)
+
+
+def overwrite_partitions(
+    _: Original,
+    transaction: Transaction,
+    df: "pa.Table",
+    snapshot_properties: Mapping[str, str] = EMPTY_DICT,
+    branch: str | None = MAIN,
+) -> None:
+    from floeberg._operations.overwrite import overwrite_partitions
+
+    target = Target(branch, snapshot_properties)
+    _perform_deleting(transaction, lambda view: overwrite_partitions(view, target, df))
 
 
 def upsert(
@@ -82,65 +145,50 @@ def upsert(
     when_matched_update_all: bool = True,
     when_not_matched_insert_all: bool = True,
     case_sensitive: bool = True,
-    branch: str | None = "main",
+    branch: str | None = MAIN,
     snapshot_properties: Mapping[str, str] = EMPTY_DICT,
 ) -> UpsertResult:
-    from floeberg._operations.delete import Target
-    from floeberg._operations.upsert import upsert_rows
+    from floeberg._operations.upsert import Upsert, key_of, upsert
 
-    version3.check_supported(transaction._table.format_version)
-    schema = transaction.table_metadata.schema()
-    names = schema.identifier_field_ids if join_cols is None else join_cols
-    if not (key := [schema.find_field(name, case_sensitive) for name in names]):
-        raise ValueError(
-            "Join columns could not be found, please set identifier-field-ids "
-            "or pass in explicitly."
+    _check_is_ours(transaction)
+    schema = transactions.view_of(transaction).metadata.schema()
+    key = key_of(schema, df, join_cols, case_sensitive=case_sensitive)
+    target, result = Target(branch, dict(snapshot_properties)), UpsertResult()
+    request = Upsert(target, df, key, when_matched_update_all, when_not_matched_insert_all)
+    transactions.perform(transaction, lambda view: upsert(view, request, result))
+    return result
+
+
+def _check_is_ours(transaction: Transaction) -> None:
+    if are_producers_customised(transaction):
+        raise LeftToPyIcebergError("a library has patched PyIceberg's producers")
+    transactions.view_of(transaction)
+
+
+def _perform(transaction: Transaction, operation: Callable[[View], Step]) -> None:
+    _check_is_ours(transaction)
+    transactions.perform(transaction, operation)
+
+
+def _perform_deleting(transaction: Transaction, operation: Callable[[View], Step]) -> None:
+    """With PyIceberg's warning, where metadata shows that no row matches."""
+    steps: list[Step] = []
+
+    def noting(view: View) -> Step:
+        steps.append(operation(view))
+        return steps[0]
+
+    _perform(transaction, noting)
+    deletes = [it for it in steps[0].changes if it.operation != Operation.APPEND]
+    if len(deletes) == 1 and deletes[0].is_empty:
+        warnings.warn("Delete operation did not match any records", stacklevel=_CALLER)
+    elif (
+        deletes
+        and properties.DELETE_MODE.of(transactions.view_of(transaction).metadata) == "merge-on-read"
+    ):
+        warnings.warn(
+            "Merge on read is not yet supported, falling back to copy-on-write", stacklevel=_CALLER
         )
-    if not (when_matched_update_all or when_not_matched_insert_all):
-        raise ValueError("no upsert options selected...exiting")
-    if not all(field.field_type.is_primitive for field in key):
-        raise LeftToPyIcebergError("a key column is nested")
-    top_level = (field.name for field in key if field in schema.fields)
-    if lacking := [name for name in top_level if name not in df.schema.names]:
-        raise KeyError(f'Field "{lacking[0]}" does not exist in schema of the rows')
-    target = Target(transaction, branch, snapshot_properties)
-    return upsert_rows(
-        target, df, key, update=when_matched_update_all, insert=when_not_matched_insert_all
-    )
-
-
-def find_referenced_files(
-    _: Original, transaction: Transaction, file_paths: Iterable[str]
-) -> list[str]:
-    metadata = transaction.table_metadata
-    manifests = manifests_of(transaction._table.io, [metadata.current_snapshot()])
-    return select(metadata, manifests, paths=_native.PathSet(list(file_paths))).paths("data")
-
-
-def partition_filter(
-    _: Original,
-    transaction: Transaction,
-    partition_records: Iterable[Record],
-    partition_fields: Sequence[str] | None = None,
-) -> ex.BooleanExpression:
-    """The rows that a dynamic overwrite replaces. No literal can be NaN."""
-    schema, spec = transaction.table_metadata.schema(), transaction.table_metadata.spec()
-    paths = [schema.find_column_name(field.source_id) or "" for field in spec.fields]
-    # PyIceberg gives a nested column's own name, which another column may have.
-    if partition_fields is None or list(partition_fields) == [it.split(".")[-1] for it in paths]:
-        partition_fields = paths
-
-    def test(name: str, value: Any) -> ex.BooleanExpression:
-        # PyIceberg's annotations do not show these constructors.
-        if value is None or value != value:
-            return (ex.IsNull if value is None else ex.IsNaN)(name)  # type: ignore[call-arg, arg-type]
-        return ex.EqualTo(name, value)  # type: ignore[call-arg, arg-type]
-
-    parts = [
-        ex.And(ex.AlwaysTrue(), *map(test, partition_fields, record._data))
-        for record in (partition_records if partition_fields else ())
-    ]
-    return ex.Or(ex.AlwaysFalse(), *parts) if parts else ex.AlwaysFalse()
 
 
 def check_rows(

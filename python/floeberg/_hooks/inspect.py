@@ -10,24 +10,24 @@ from uuid import UUID
 import pyarrow as pa
 from pyiceberg.expressions import BooleanExpression
 from pyiceberg.partitioning import PartitionField
-from pyiceberg.table import ALWAYS_TRUE, Table, _parse_row_filter
+from pyiceberg.table import ALWAYS_TRUE, Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 
 from floeberg import _native
 from floeberg._bridge import compat, inspect_schemas
-from floeberg._bridge.binding import bind
+from floeberg._bridge.binding import bind, parsed
 from floeberg._bridge.hooks import Original
 from floeberg._bridge.metadata import (
     check_may_be_empty,
-    manifests_of,
     partition_type,
     table_partition,
 )
 from floeberg._bridge.scans import schemas_of, select
 from floeberg._bridge.types import value_type
-from floeberg._operations.inspect import files_table, snapshot_of
-from floeberg._storage.store import Fetcher
+from floeberg._operations.inspect import existing_snapshot, files_table, snapshot_of
+from floeberg._storage.manifests import manifests_of
+from floeberg._storage.store import Store
 
 if TYPE_CHECKING:
     from pyiceberg.table.inspect import InspectTable
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 def inspect_entries(_: Original, inspect: InspectTable, snapshot_id: int | None = None) -> pa.Table:
     table, partition = inspect.tbl, table_partition(inspect.tbl.metadata)
-    manifests = manifests_of(table.io, [inspect._get_snapshot(snapshot_id)])
+    manifests = manifests_of(Store(table.io), [existing_snapshot(inspect.tbl, snapshot_id)])
     scan = select(table.metadata, manifests, statuses="all", partition=partition)
     schema = inspect_schemas.entries(table.schema(), partition.fields)
     return _table(files_table(table, scan, schema, "kept"))
@@ -64,9 +64,9 @@ def inspect_partitions(
     case_sensitive: bool = True,
 ) -> pa.Table:
     metadata = inspect.tbl.metadata
-    manifests = manifests_of(inspect.tbl.io, [inspect._get_snapshot(snapshot_id)])
+    manifests = manifests_of(Store(inspect.tbl.io), [existing_snapshot(inspect.tbl, snapshot_id)])
     schemas = schemas_of(metadata, snapshot_id)
-    bound = bind(_parse_row_filter(row_filter), schemas, case_sensitive=case_sensitive)
+    bound = bind(parsed(row_filter), schemas, case_sensitive=case_sensitive)
     shown = None if compat.partitions_table_shows_all_specs() else manifests.spec_ids
     partition = table_partition(metadata, shown)
     # An id beyond a long, which some writers take, is in no entry.
@@ -79,18 +79,18 @@ def inspect_partitions(
 
 def inspect_manifests(_: Original, inspect: InspectTable) -> pa.Table:
     current = inspect.tbl.current_snapshot()
-    return _manifests(inspect.tbl, [current] if current else [], inspect._get_manifests_schema())
+    return _manifests(inspect.tbl, [current] if current else [], inspect_schemas.MANIFESTS)
 
 
 def inspect_all_manifests(_: Original, inspect: InspectTable) -> pa.Table:
-    return _manifests(inspect.tbl, inspect.tbl.snapshots(), inspect._get_all_manifests_schema())
+    return _manifests(inspect.tbl, inspect.tbl.snapshots(), inspect_schemas.all_manifests())
 
 
 def _manifests(table: Table, snapshots: list[Snapshot], schema: pa.Schema) -> pa.Table:
     """Each manifest's row is made once, however many snapshots list it."""
     metadata, specs = table.metadata, table.specs()
     lists = list(dict.fromkeys(snapshot.manifest_list for snapshot in snapshots))
-    listed = _native.listed_manifests(Fetcher(table.io), lists)
+    listed = _native.listed_manifests(Store(table.io), lists)
     renderers = functools.cache(lambda id: [_renderer(metadata, it) for it in specs[id].fields])
     stored = _table(listed["manifests"]).to_pylist()
     rows = pa.Table.from_pylist(
@@ -116,7 +116,7 @@ def _files(
     table: Table, snapshots: Iterable[Snapshot | None], contents: Iterable[int] | None
 ) -> pa.Table:
     partition = table_partition(table.metadata)
-    scan = select(table.metadata, manifests_of(table.io, snapshots), partition=partition)
+    scan = select(table.metadata, manifests_of(Store(table.io), snapshots), partition=partition)
     schema = inspect_schemas.files(table.schema(), partition.fields)
     return _table(files_table(table, scan, schema, "kept", contents))
 

@@ -7,7 +7,7 @@ from pyiceberg.table import DataScan, FileScanTask
 from floeberg._bridge import compat
 from floeberg._bridge.classes import classes
 from floeberg._bridge.hooks import Original
-from floeberg._bridge.scans import Plan, plan_of
+from floeberg._operations.plan import Plan, plan_of
 
 
 def plan_files(_: Original, scan: DataScan) -> list[Any]:

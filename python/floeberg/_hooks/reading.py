@@ -7,7 +7,7 @@ from pyiceberg.io import FileIO, InputFile
 from pyiceberg.manifest import ManifestEntry, ManifestFile
 from pyiceberg.table.snapshots import Snapshot
 
-from floeberg import pyiceberg as ours
+from floeberg._api import records as ours
 from floeberg._bridge.hooks import Original
 from floeberg._bridge.metadata import check_may_be_empty
 

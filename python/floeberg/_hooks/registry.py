@@ -1,37 +1,28 @@
-"""Puts the hooks into PyIceberg, takes them out, and tells which are on."""
+"""Switches the hooks on and off, and tells which are on."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import importlib
-import inspect
-import itertools
 import sys
 import warnings
-from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple, get_args
-from weakref import WeakSet
+from typing import Any, get_args
 
-from floeberg._bridge import compat
-from floeberg._bridge.hooks import (
-    COMMIT_GROUPS,
-    HOOKS,
-    SHIELDED_GROUPS,
-    SHIELDS,
-    Group,
-    Hook,
-    Original,
-)
+from floeberg._bridge import compat, patching
+from floeberg._bridge.hooks import COMMIT_GROUPS, HOOKS, Group, Hook, Original
 from floeberg._native import UnsupportedManifestError
 
 _ALL_GROUPS: frozenset[Group] = frozenset(get_args(Group))
 
+# PyIceberg's own deletes lose other rows on floeberg's plans than on their own. So whenever one of
+# these calls is left to PyIceberg, it runs without the groups that would change what it reads.
+_DELETING_HOOKS = ("delete_rows", "upsert")
+_OFF_WHILE_PYICEBERG_DELETES: frozenset[Group] = frozenset({"planning", "rows", "commits"})
+_is_pyiceberg_deleting = ContextVar("is_pyiceberg_deleting", default=False)
+
 _selected: frozenset[Group] = frozenset()
-_routed: WeakSet[Original] = WeakSet()
-_suspended: ContextVar[frozenset[Group]] = ContextVar("suspended", default=frozenset())
-_in_maintenance = ContextVar("in_maintenance", default=False)
 # For each untested version that was met: the groups that failed its self-test, and why.
 _failures: dict[str, dict[Group, str]] = {}
 
@@ -39,7 +30,14 @@ _failures: dict[str, dict[Group, str]] = {}
 def install(*, write: bool = True) -> None:
     """Route PyIceberg's reading, planning, inspecting and committing to floeberg.
 
-    With `write=False`, commits are left to PyIceberg. The last call decides.
+    It holds for the whole process, and the last call decides.
+
+    Args:
+        write: With `False`, all writes and commits are left to PyIceberg, with its faults.
+
+    Example:
+        >>> floeberg.install()
+        >>> rows = table.scan(row_filter="id >= 2").to_arrow()
     """
     importlib.import_module("pyiceberg.manifest")
     _import_hooked_modules()
@@ -62,43 +60,15 @@ def enable(*, write: bool) -> None:
     _select(_ALL_GROUPS if write else _ALL_GROUPS - COMMIT_GROUPS)
 
 
-@contextlib.contextmanager
-def committing() -> Iterator[None]:
-    """Lets a maintenance job commit through floeberg's metadata hooks, whatever is installed."""
-    for hook in (hook for hook in HOOKS if hook.group == "metadata"):
-        importlib.import_module(hook.module)
-        target = _find(hook)
-        if target and target.function not in _routed and not _misfit(hook, target.function):
-            # It passes all other calls on, and goes with the next `uninstall`.
-            target.replace(_route(hook, target.function))
-    token = _in_maintenance.set(True)
-    try:
-        yield
-    finally:
-        _in_maintenance.reset(token)
-
-
-def apply(module: str) -> None:
-    """Bring the hooks in one imported module to the selected state."""
-    for hook in HOOKS:
-        if hook.module != module or (target := _find(hook)) is None:
-            continue
-        is_wanted = hook.group in _selected or (bool(_selected) and hook.name in SHIELDS)
-        if target.function in _routed and not is_wanted:
-            target.replace(target.function.__wrapped__)
-        elif (
-            target.function not in _routed
-            and is_wanted
-            and (hook.name in SHIELDS or not _misfit(hook, target.function))
-        ):
-            target.replace(_route(hook, target.function))
-
-
 def _select(groups: frozenset[Group]) -> None:
     global _selected
     _selected = groups
-    for module in {hook.module for hook in HOOKS} & sys.modules.keys():
-        apply(module)
+    handlers = {
+        hook.name: patching.Handler(functools.partial(_handle, hook), hook.name in _DELETING_HOOKS)
+        for hook in HOOKS
+        if hook.group in groups or (groups and hook.name in _DELETING_HOOKS)
+    }
+    patching.set_handlers(handlers)
 
 
 def _import_hooked_modules() -> None:
@@ -108,93 +78,38 @@ def _import_hooked_modules() -> None:
             importlib.import_module(hook.module)
 
 
-class _Target(NamedTuple):
-    owner: Any
-    name: str
-    function: Any
-
-    def replace(self, function: Original) -> None:
-        is_static = isinstance(inspect.getattr_static(self.owner, self.name), staticmethod)
-        setattr(self.owner, self.name, staticmethod(function) if is_static else function)
-
-
-def _find(hook: Hook) -> _Target | None:
-    for target in hook.targets:
-        owner: Any = sys.modules.get(hook.module)
-        class_name, _, name = target.rpartition(".")
-        if class_name:
-            owner = getattr(owner, class_name, None)
-        if callable(function := getattr(owner, name, None)):
-            return _Target(owner, name, function)
-    return None
-
-
-def _known_parameters(hook: Hook, function: Original) -> list[str] | None:
-    """The function's leading parameters that floeberg knows, unless every call needs others."""
-    parameters = inspect.signature(function).parameters
-    expected = ["self", *hook.parameters] if "self" in parameters else hook.parameters
-    pairs = zip(parameters, expected, strict=False)
-    known = [name for name, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)]
-    others = [parameter for name, parameter in parameters.items() if name not in known]
-    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    return (
-        None if any(it.default is it.empty and it.kind not in variadic for it in others) else known
-    )
-
-
-def _misfit(hook: Hook, function: Original) -> str | None:
-    """Why the hook cannot stand in for this function, if it cannot."""
-    name = hook.targets[0].rpartition(".")[-1]
-    home = getattr(function, "__globals__", {}).get("__name__", "")
-    if not home.startswith("pyiceberg."):
-        return f"something else has replaced {name}"
-    if _known_parameters(hook, function) is None:
-        return f"{name} has unknown parameters in PyIceberg {compat.version()}"
-    return None
-
-
-def _serving(hook: Hook) -> Original:
-    function: Original = getattr(
-        importlib.import_module(f"floeberg._hooks.{hook.group}"), hook.name
-    )
+@functools.cache
+def _serving(group: Group, name: str) -> Original:
+    """Imported on the first call: PyIceberg may still be in the middle of its own imports."""
+    function: Original = getattr(importlib.import_module(f"floeberg._hooks.{group}"), name)
     return function
 
 
-def _route(hook: Hook, original: Original) -> Original:
-    # Imported on the first call: PyIceberg may still be in the middle of its own imports.
-    serve = functools.cache(lambda: _serving(hook))
-    known = [] if _misfit(hook, original) else _known_parameters(hook, original) or []
-    keywords = frozenset(known)
-
-    @functools.wraps(original)
-    def routed(*args: Any, **kwargs: Any) -> Any:
-        # A name imported from PyIceberg while the hook was on outlives `uninstall`.
-        if len(args) <= len(known) and kwargs.keys() <= keywords and not _obstacle(hook.group):
-            try:
-                return serve()(original, *args, **kwargs)
-            except compat.LeftToPyIcebergError:
-                pass
-            except UnsupportedManifestError:
-                # A newer PyIceberg may well support it.
-                if compat.is_tested():
-                    raise
-        if hook.name not in SHIELDS:
-            return original(*args, **kwargs)
-        token = _suspended.set(SHIELDED_GROUPS)
+def _handle(hook: Hook, call: patching.Call) -> Any:
+    original, args, kwargs, is_known = call
+    if is_known and not _obstacle(hook.group):
         try:
-            return original(*args, **kwargs)
-        finally:
-            _suspended.reset(token)
-
-    _routed.add(routed)
-    return routed
+            return _serving(hook.group, hook.name)(original, *args, **kwargs)
+        except compat.LeftToPyIcebergError:
+            pass
+        except UnsupportedManifestError:
+            # A newer PyIceberg may well support it.
+            if compat.is_tested():
+                raise
+    if hook.name not in _DELETING_HOOKS:
+        return original(*args, **kwargs)
+    token = _is_pyiceberg_deleting.set(True)
+    try:
+        return original(*args, **kwargs)
+    finally:
+        _is_pyiceberg_deleting.reset(token)
 
 
 def _obstacle(group: Group) -> str | None:
     """Why the group is off, if it is."""
-    if group not in _selected and not (group == "metadata" and _in_maintenance.get()):
+    if group not in _selected:
         return "commits are left to PyIceberg" if _selected else "not installed"
-    if group in _suspended.get():
+    if _is_pyiceberg_deleting.get() and group in _OFF_WHILE_PYICEBERG_DELETES:
         return "PyIceberg is deleting rows by itself"
     if compat.is_tested():
         return None
@@ -232,20 +147,6 @@ def _failed_groups() -> dict[Group, str]:
     return _failures[version]
 
 
-def _is_routed(function: Any) -> bool:
-    # Another library may have wrapped the hook since.
-    while function not in _routed and hasattr(function, "__wrapped__"):
-        function = function.__wrapped__
-    return function in _routed
-
-
 def _status(hook: Hook) -> str:
-    if obstacle := _obstacle(hook.group):
-        return f"off: {obstacle}"
-    if hook.module not in sys.modules:
-        return f"off: {hook.module} is not imported yet"
-    if (target := _find(hook)) is None:
-        return f"off: PyIceberg {compat.version()} has no {hook.targets[0]}"
-    if _is_routed(target.function):
-        return "on"
-    return f"off: {_misfit(hook, target.function) or f'{hook.module} was reloaded'}"
+    obstacle = _obstacle(hook.group) or patching.obstacle(hook)
+    return f"off: {obstacle}" if obstacle else "on"

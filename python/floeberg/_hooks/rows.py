@@ -15,10 +15,11 @@ from floeberg import _native
 from floeberg._bridge import compat
 from floeberg._bridge.binding import bind
 from floeberg._bridge.hooks import Original
-from floeberg._bridge.scans import Plan, filter_of, plan_of
 from floeberg._bridge.types import DataFileRead
+from floeberg._operations.plan import Plan, filter_of, plan_of
 from floeberg._rows.reader import RowReader
 from floeberg._rows.scans import Files, batches, files_of, files_of_tasks, table_of
+from floeberg._storage.store import Store
 
 
 def to_arrow(_: Original, scan: DataScan, dictionary_columns: Iterable[str] = ()) -> pa.Table:
@@ -73,7 +74,7 @@ def _open(
         files = files._replace(data=_logged(files.data, plan))
     metadata = scan.table_metadata
     return RowReader(
-        metadata, scan.io, row_filter, files.deletes, result, dictionary_columns
+        metadata, Store(scan.io), row_filter, files.deletes, result, dictionary_columns
     ), files
 
 
@@ -122,7 +123,7 @@ def read_tasks(
     row_filter = bind(expression, [result, metadata.schema()], case_sensitive=scan._case_sensitive)
     files = files_of_tasks(tasks, row_filter, scan._io)
     encoded = getattr(scan, "_dictionary_columns", ())
-    reader = RowReader(metadata, scan._io, row_filter, files.deletes, result, encoded)
+    reader = RowReader(metadata, Store(scan._io), row_filter, files.deletes, result, encoded)
     return batches(reader, files.data, scan._limit)
 
 

@@ -57,7 +57,7 @@ def _plain(value: Any) -> Any:
 
 
 def _check_reading(table: Table) -> None:
-    from floeberg import pyiceberg as ours
+    from floeberg._api import records as ours
 
     file = table.io.new_input("list")
     manifests = list(stock.read_manifest_list(file))

@@ -4,7 +4,8 @@ import time
 
 from pyiceberg.table import DataScan
 
-from floeberg._bridge.scans import plan_of, schemas_of
+from floeberg._bridge.scans import schemas_of
+from floeberg._operations.plan import plan_of
 from floeberg._results import Explanation
 
 _REASONS = {

@@ -1,18 +1,14 @@
-"""What must hold before a job may begin, and how it tries again."""
+"""What must hold before a maintenance job may begin."""
 
-import random
-import time
-from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
 
 from pyiceberg.table import Table
 
 from floeberg._bridge import compat
-from floeberg._commit import version3
-from floeberg._operations.reach import has_catalog
+from floeberg._commit.catalog import check_may_commit, has_catalog
 
 
-def check_may_change(table: Table, *, removes_snapshots: bool = False) -> None:
+def check_may_change(table: Table) -> None:
     if not has_catalog(table):
         raise ValueError(
             "the table has no catalog, so it may be out of date: only a dry run is safe"
@@ -21,9 +17,7 @@ def check_may_change(table: Table, *, removes_snapshots: bool = False) -> None:
         raise ValueError(
             f"PyIceberg {compat.version()} is not a tested version: only a dry run is safe"
         )
-
-    version3.check_supported(table.format_version)
-    version3.check_keeps_metadata(table.metadata, encodes_snapshots=removes_snapshots)
+    check_may_commit(table)
 
 
 def collects_garbage(table: Table) -> bool:
@@ -47,16 +41,3 @@ def cutoff_of(older_than: timedelta | datetime) -> datetime:
     if older_than.utcoffset() is None:
         raise ValueError("older_than must have a time zone")
     return older_than
-
-
-def attempts(table: Table) -> Iterator[None]:
-    """One item for each attempt at a commit that the table allows, with its waits between."""
-
-    def setting(name: str, default: int) -> int:
-        return max(int(table.properties.get(f"commit.retry.{name}", default)), 0)
-
-    yield
-    for retry in range(setting("num-retries", 4)):
-        wait = min(setting("min-wait-ms", 100) * 2**retry, setting("max-wait-ms", 60_000))
-        time.sleep(wait * random.uniform(1, 1.1) / 1000)
-        yield

@@ -12,23 +12,27 @@ from floeberg import _native
 from floeberg._bridge import inspect_schemas
 from floeberg._bridge.metadata import table_partition
 from floeberg._bridge.scans import select
-from floeberg._operations.expire import Expiry
+from floeberg._commit import catalog
+from floeberg._commit.change import View
+from floeberg._operations import expire
 from floeberg._operations.guards import collects_garbage
-from floeberg._operations.reach import reloaded
-from floeberg._operations.rewrite_manifests import staging_without_files
+from floeberg._operations.rewrite_manifests import count_regroupable
 from floeberg._results import Health, PartitionSize, size_text
+from floeberg._storage.manifests import manifests_of
+from floeberg._storage.store import Store
 
 _PARTITIONS_SHOWN = 5
 _BYTES = "total_data_file_size_in_bytes"
 
 
 def examine(table: Table) -> Health:
-    table = reloaded(table)
+    table = catalog.latest(table)
     metadata = table.metadata
-    staging = staging_without_files(table, metadata.current_snapshot_id)
-    lengths = list(staging.manifests.lengths().values())
-    partition = table_partition(metadata, staging.manifests.spec_ids)
-    scan = select(metadata, staging.manifests, partition=partition)
+    view = View(metadata, metadata, Store(table.io))
+    manifests = manifests_of(view.store, [metadata.current_snapshot()])
+    lengths = list(manifests.lengths().values())
+    partition = table_partition(metadata, manifests.spec_ids)
+    scan = select(metadata, manifests, partition=partition)
     name, default = (
         TableProperties.WRITE_TARGET_FILE_SIZE_BYTES,
         TableProperties.WRITE_TARGET_FILE_SIZE_BYTES_DEFAULT,
@@ -37,7 +41,9 @@ def examine(table: Table) -> Health:
     partitions = pa.table(
         _native.partitions_table(scan, inspect_schemas.partitions(partition.fields), {})
     )
-    expiry = Expiry(table, None, None).preview() if collects_garbage(table) else None
+    expiry = (
+        expire.preview(expire.plan_expiry(table, None, None)) if collects_garbage(table) else None
+    )
     oldest = min((it.timestamp_ms for it in metadata.snapshots), default=None)
     figures: dict[str, Any] = {
         "snapshots": len(metadata.snapshots),
@@ -46,7 +52,7 @@ def examine(table: Table) -> Health:
         "manifest_bytes": sum(lengths),
         "median_manifest_bytes": statistics.median_low(lengths or [0]),
         "largest_manifest_bytes": max(lengths, default=0),
-        "manifests_to_rewrite": staging.native.count_regroupable(),
+        "manifests_to_rewrite": count_regroupable(view, manifests),
         "deletes_per_data_file": counts.pop("deletes_applied") / max(counts["data_files"], 1),
         **counts,
         "partitions": len(partitions),

@@ -11,15 +11,25 @@ from pyiceberg.table.snapshots import Snapshot
 from floeberg import _native
 from floeberg._bridge import inspect_schemas
 from floeberg._bridge.binding import bind
-from floeberg._bridge.metadata import manifests_of, table_partition
+from floeberg._bridge.metadata import table_partition
 from floeberg._bridge.scans import schemas_of, select
 from floeberg._bridge.types import TableColumn, value_type
+from floeberg._storage.manifests import manifests_of
+from floeberg._storage.store import Store
 
 
 def snapshot_of(table: Table, snapshot_id: int | None) -> Snapshot | None:
-    if snapshot_id is None and table.current_snapshot() is None:
-        return None
-    return table.inspect._get_snapshot(snapshot_id)
+    if snapshot_id is None:
+        return table.current_snapshot()
+    if (snapshot := table.snapshot_by_id(snapshot_id)) is None:
+        raise ValueError(f"Cannot find snapshot with ID {snapshot_id}")
+    return snapshot
+
+
+def existing_snapshot(table: Table, snapshot_id: int | None) -> Snapshot:
+    if (snapshot := snapshot_of(table, snapshot_id)) is None:
+        raise ValueError("Cannot get a snapshot as the table does not have any.")
+    return snapshot
 
 
 def files_table(
@@ -51,6 +61,6 @@ def stream_files(
     # DuckDB and Parquet refuse a struct without fields.
     schema = pa.schema(field for field in chosen if field.type != pa.struct([]))
     bound = bind(row_filter or AlwaysTrue(), schemas_of(table.metadata, snapshot_id))
-    manifests = manifests_of(table.io, [snapshot_of(table, snapshot_id)])
+    manifests = manifests_of(Store(table.io), [snapshot_of(table, snapshot_id)])
     scan = select(table.metadata, manifests, bound, partition=partition)
     return files_table(table, scan, schema, "streamed")

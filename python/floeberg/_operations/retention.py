@@ -17,9 +17,16 @@ class Outdated(NamedTuple):
     refs: frozenset[str]
 
 
-def outdated(
-    metadata: TableMetadata, older_than: datetime | None, retain_last: int | None
-) -> Outdated:
+class Retention(NamedTuple):
+    """What a caller asks for, in place of the table's properties."""
+
+    older_than: datetime | None = None
+    retain_last: int | None = None
+
+
+def outdated(metadata: TableMetadata, retention: Retention) -> Outdated:
+    older_than, retain_last = retention
+
     def setting(name: str, default: float) -> float:
         return (
             int(metadata.properties[key])

@@ -1,146 +1,72 @@
-"""Commits regrouped manifests."""
+"""Regroups a branch's entries into manifests of the target size, ordered by partition.
 
-import contextlib
-import itertools
-import uuid
+Manifests that other commits add meanwhile are kept. If one of its own sources changes, it starts
+again.
+"""
 
-from pyiceberg.exceptions import CommitFailedException
-from pyiceberg.io import OutputFile
+import functools
+from dataclasses import replace
+
 from pyiceberg.table import Table
 from pyiceberg.table.refs import SnapshotRefType
-from pyiceberg.table.snapshots import Operation
-from pyiceberg.table.update import AssertTableUUID
+from pyiceberg.table.snapshots import Operation, Snapshot
 
 from floeberg import _native
-from floeberg._commit.snapshot import Staging, updates_for
-from floeberg._hooks.registry import committing
-from floeberg._operations.guards import attempts, check_may_change
-from floeberg._operations.reach import reloaded
+from floeberg._commit import catalog, loop
+from floeberg._commit.change import MAIN, Step, Target, View
+from floeberg._commit.snapshot import FileNames, new_commit
+from floeberg._operations.guards import check_may_change
 from floeberg._results import RewriteResult
+from floeberg._storage.manifests import manifests_of
+from floeberg._storage.store import Store
 
 
-class _Discarded:
-    """An output file for a dry run."""
-
-    location = "nowhere"
-
-    def create(self, overwrite: bool = False) -> "_Discarded":
-        return self
-
-    def write(self, data: bytes) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
-
-def staging_without_files(table: Table, snapshot_id: int | None) -> Staging:
-    metadata = table.metadata
-    return Staging(metadata, table.io, metadata.new_snapshot_id(), snapshot_id, _Discarded)  # type: ignore[arg-type]
-
-
-def rewrite(table: Table, branch: str, *, dry_run: bool) -> RewriteResult:
+def rewrite_manifests(table: Table, branch: str, *, dry_run: bool) -> RewriteResult:
+    fresh, results = catalog.latest(table), list[RewriteResult]()
     if dry_run:
-        fresh = reloaded(table)
-        staging = staging_without_files(fresh, _head(fresh, branch))
-        return _result(staging, staging.native.regroup(), None, dry_run=True)
-    with committing():
-        result = _Rewrite(table, branch).run()
-    table.refresh()
-    return result
+        _regroup(View(fresh.metadata, fresh.metadata, Store(fresh.io)), branch, results, True)
+        return results[-1]
+    check_may_change(fresh)
+    draft = loop.commit(fresh, functools.partial(_regroup, branch=branch, results=results))
+    catalog.adopt(table, fresh)
+    if (snapshot := draft.metadata.snapshot_by_id(results[-1].snapshot_id or -1)) is None:
+        return results[-1]
+    # Other commits may have added manifests meanwhile.
+    summary = snapshot.summary.additional_properties if snapshot.summary else {}
+    after = int(summary["manifests-kept"]) + int(summary["manifests-created"])
+    return replace(results[-1], manifests_after=after)
 
 
-class _Rewrite:
-    def __init__(self, table: Table, branch: str) -> None:
-        self._table, self._branch = table, branch
-        self._snapshot_id = table.metadata.new_snapshot_id()
-        self._uuid, self._numbers = uuid.uuid4(), itertools.count()
-        # What no snapshot is known to reach.
-        self._manifests: list[str] = []
-        self._lists: list[str] = []
-
-    def run(self) -> RewriteResult:
-        regrouped, failure = None, None
-        self._table = reloaded(self._table)
-        check_may_change(self._table)
-        for attempt, _ in enumerate(attempts(self._table)):
-            if attempt:
-                self._table = reloaded(self._table)
-            table, head = self._table, _head(self._table, self._branch)
-            staging = Staging(table.metadata, table.io, self._snapshot_id, head, self._new_manifest)
-            try:
-                with staging.uploads:
-                    if regrouped is None or not staging.native.replace(regrouped):
-                        self._delete(self._manifests)
-                        regrouped = staging.native.regroup()
-                        staging.native.replace(regrouped)
-                    if not regrouped.replaced:
-                        return _result(staging, regrouped, None, dry_run=False)
-                    result = _result(staging, regrouped, self._snapshot_id, dry_run=False)
-                    summary = staging.summary(Operation.REPLACE, _properties(result, regrouped))
-                    file = self._new_file(
-                        f"snap-{self._snapshot_id}-{attempt}-{self._uuid}", self._lists
-                    )
-                    snapshot = staging.snapshot(self._snapshot_id, file, summary, table.metadata)
-            except BaseException:
-                self._delete(self._manifests, self._lists)
-                raise
-            updates, requirements = updates_for(snapshot, self._branch, table.metadata)
-            try:
-                table._do_commit(
-                    updates, (*requirements, AssertTableUUID(uuid=table.metadata.table_uuid))
-                )
-            except CommitFailedException as error:
-                failure = error
-                # A client that sent it twice may hear of a conflict with itself.
-                if reloaded(table).snapshot_by_id(self._snapshot_id) is None:
-                    self._delete(self._lists)
-                    continue
-            return result
-        self._delete(self._manifests)
-        raise CommitFailedException(f"other commits kept coming first: {failure}")
-
-    def _new_manifest(self) -> OutputFile:
-        return self._new_file(f"{self._uuid}-m{next(self._numbers)}", self._manifests)
-
-    def _new_file(self, name: str, written: list[str]) -> OutputFile:
-        written.append(self._table.location_provider().new_metadata_location(f"{name}.avro"))
-        return self._table.io.new_output(written[-1])
-
-    def _delete(self, *groups: list[str]) -> None:
-        for locations in groups:
-            while locations:
-                # What stays is an orphan, and no reason to fail.
-                with contextlib.suppress(OSError):
-                    self._table.io.delete(locations.pop())
-
-
-def _head(table: Table, branch: str) -> int | None:
-    ref = table.metadata.refs.get(branch)
-    if ref is None and branch == "main":
-        return None
-    if ref is None or ref.snapshot_ref_type != SnapshotRefType.BRANCH:
+def head_of(view: View, branch: str) -> Snapshot | None:
+    ref = view.metadata.refs.get(branch)
+    if (ref is None and branch != MAIN) or (
+        ref and ref.snapshot_ref_type != SnapshotRefType.BRANCH
+    ):
         raise ValueError(f"the table has no branch {branch!r}")
-    return ref.snapshot_id
+    return view.head(branch)
 
 
-def _result(
-    staging: Staging, regrouped: _native.Regrouped, snapshot_id: int | None, *, dry_run: bool
-) -> RewriteResult:
-    before = len(staging.manifests.lengths())
-    after = (
-        staging.live_manifests - regrouped.replaced + regrouped.created
-        if regrouped.replaced
-        else before
+def count_regroupable(view: View, manifests: _native.Manifests) -> int:
+    return new_commit(view.metadata, manifests, 0, _discard).count_regroupable()
+
+
+def _discard(_: bytes) -> str:
+    return "nowhere"
+
+
+def _regroup(view: View, branch: str, results: list[RewriteResult], dry_run: bool = False) -> Step:
+    manifests = manifests_of(view.store, [head_of(view, branch)])
+    change = view.change(Operation.REPLACE, Target(branch, {}))
+    save = _discard if dry_run else FileNames(view).save_manifest
+    commit = new_commit(view.metadata, manifests, change.snapshot_id, save)
+    regrouped, before = commit.regroup(), len(manifests.locations)
+    if not regrouped.replaced:
+        results.append(RewriteResult(before, before, 0, 0, None, dry_run))
+        return Step()
+    after = commit.manifest_count - regrouped.replaced + regrouped.created
+    snapshot_id = None if dry_run else change.snapshot_id
+    results.append(
+        RewriteResult(before, after, regrouped.replaced, regrouped.entries, snapshot_id, dry_run)
     )
-    return RewriteResult(before, after, regrouped.replaced, regrouped.entries, snapshot_id, dry_run)
-
-
-def _properties(result: RewriteResult, regrouped: _native.Regrouped) -> dict[str, str]:
-    """As Java names them."""
-    return {
-        "manifests-created": str(regrouped.created),
-        "manifests-kept": str(result.manifests_after - regrouped.created),
-        "manifests-replaced": str(regrouped.replaced),
-        "entries-processed": str(regrouped.entries),
-    }
+    redo = functools.partial(_regroup, branch=branch, results=results)
+    return Step((replace(change, regrouped=regrouped),), redo=redo)

@@ -1,17 +1,21 @@
-"""Updates the rows whose keys exist, and inserts the others."""
+"""Updates the rows whose keys exist, and inserts the others.
+
+It conflicts with a commit that has changed the rows of one of its keys, or added one. Where
+metadata cannot rule that out, it reads those rows again, and starts over if they are the same.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyiceberg.io import pyarrow as stock
-from pyiceberg.io.pyarrow import (
-    _to_requested_schema,
-    pyarrow_to_schema,
-)
+from pyiceberg.exceptions import ValidationException
+from pyiceberg.io.pyarrow import _to_requested_schema, pyarrow_to_schema
+from pyiceberg.schema import Schema
 from pyiceberg.table import DOWNCAST_NS_TIMESTAMP_TO_US_ON_WRITE, UpsertResult
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation
@@ -19,29 +23,68 @@ from pyiceberg.types import NestedField
 from pyiceberg.utils.config import Config
 
 from floeberg import _native
-from floeberg._bridge.metadata import manifests_of
+from floeberg._bridge import properties
+from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.scans import select
-from floeberg._operations.delete import Target, delete_rows
+from floeberg._commit.change import Expectations, Step, Target, View
+from floeberg._operations.append import appending
+from floeberg._operations.delete import delete
+from floeberg._operations.write import check_rows, write_rows
 from floeberg._rows.files import Layout
 from floeberg._rows.matching import Columns, KeyFilter, key_batch
 from floeberg._rows.reader import RowReader
 from floeberg._rows.scans import batches, files_of, table_of
+from floeberg._storage.manifests import manifests_of
 
 
-def upsert_rows(
-    target: Target, given: pa.Table, key: Sequence[NestedField], *, update: bool, insert: bool
-) -> UpsertResult:
-    transaction, metadata = target.transaction, target.transaction.table_metadata
-    source = _in_table_schema(given, metadata)
-    keys = KeyFilter(_columns(source, metadata), key)
+class Upsert(NamedTuple):
+    target: Target
+    rows: pa.Table
+    key: list[NestedField]
+    updates: bool
+    inserts: bool
+
+
+def key_of(
+    schema: Schema, rows: pa.Table, names: Sequence[str] | None, *, case_sensitive: bool
+) -> list[NestedField]:
+    wanted = schema.identifier_field_ids if names is None else names
+    if not (key := [schema.find_field(name, case_sensitive) for name in wanted]):
+        raise ValueError(
+            "Join columns could not be found, please set identifier-field-ids "
+            "or pass in explicitly."
+        )
+    for field in key:
+        if not field.field_type.is_primitive:
+            raise ValueError(f"the key column {field.name} is not of a primitive type")
+        if field in schema.fields and field.name not in rows.schema.names:
+            raise KeyError(f'Field "{field.name}" does not exist in schema of the rows')
+    return key
+
+
+def upsert(
+    view: View, request: Upsert, result: UpsertResult, seen: pa.RecordBatch | None = None
+) -> Step:
+    """`seen` are the rows that had the keys when it was first run."""
+    target, given, key, updates, inserts = request
+    if not (updates or inserts):
+        raise ValueError("no upsert options selected...exiting")
+    metadata = view.metadata
+    check_rows(metadata, given)
+    source = in_table_schema(given, metadata)
+    keys = KeyFilter(columns_of(source, metadata), key)
     if len(keys.rows) < len(source):
         raise ValueError(
             "Duplicate rows found in source dataset based on the key columns. No upsert executed"
         )
-    found = _matching_rows(target, metadata, keys)
-    numbers = pa.array(keys.rows.numbers(key_batch(_columns(found, metadata), key)), pa.int64())
-    result = UpsertResult()
-    if update and len(found):
+    found = _matching_rows(view, target, keys)
+    numbers = pa.array(keys.rows.numbers(key_batch(columns_of(found, metadata), key)), pa.int64())
+    in_order = found.take(pc.sort_indices(numbers))
+    if seen is not None and (len(seen) != len(found) or _differ(seen, in_order).true_count):
+        raise ValidationException("Rows with the upsert's keys were concurrently changed")
+    expected = Expectations(RowFilter(keys.root), properties.MERGE_ISOLATION.name)
+    changes = [replace(view.change(Operation.DELETE, target), expectations=expected, is_empty=True)]
+    if updates and len(found):
         if pc.count_distinct(numbers).as_py() < len(numbers):
             raise ValueError("Target table has duplicate rows, aborting upsert")
         if missing := [name for name in found.schema.names if name not in given.schema.names]:
@@ -50,23 +93,33 @@ def upsert_rows(
             )
         changed = numbers.filter(_differ(source.take(numbers), found)).sort()
         if len(changed):
-            changed_keys = KeyFilter(_columns(source.take(changed), metadata), key)
-            delete_rows(target, changed_keys, Operation.OVERWRITE)
-            transaction.append(given.take(changed), dict(target.snapshot_properties), target.branch)
+            changed_keys = KeyFilter(columns_of(source.take(changed), metadata), key)
+            for change in delete(view, target, changed_keys, ""):
+                own = change.expectations._replace(rows=None, isolation_property=None)
+                changes.append(replace(change, expectations=own))
+            changes.append(appending(view, target, write_rows(view, given.take(changed))))
         result.rows_updated = len(changed)
-    if insert:
+    if inserts:
         new = given.filter(pc.invert(pc.is_in(pa.array(range(len(given)), pa.int64()), numbers)))
         if len(new):
-            transaction.append(new, dict(target.snapshot_properties), target.branch)
+            changes.append(appending(view, target, write_rows(view, new)))
         result.rows_inserted = len(new)
-    return result
+    redo = functools.partial(_redo, request=request, schema=metadata.schema(), seen=in_order)
+    return Step(tuple(changes), redo=redo)
 
 
-def _in_table_schema(rows: pa.Table, metadata: TableMetadata) -> pa.RecordBatch:
+def _redo(view: View, request: Upsert, schema: Schema, seen: pa.RecordBatch) -> Step:
+    if view.metadata.schema() != schema:
+        raise ValidationException(
+            "The schema has changed, and so may the rows of the upsert's keys"
+        )
+    return upsert(view, request, UpsertResult(), seen)
+
+
+def in_table_schema(rows: pa.Table, metadata: TableMetadata) -> pa.RecordBatch:
     """As they would be written."""
     schema, version = metadata.schema(), metadata.format_version
     downcasts = Config().get_bool(DOWNCAST_NS_TIMESTAMP_TO_US_ON_WRITE) or False
-    stock._check_pyarrow_schema_compatible(schema, rows.schema, downcasts, version)
     own = pyarrow_to_schema(rows.schema, schema.name_mapping, downcasts, version)
     return _to_requested_schema(
         schema, own, _one_batch(rows), downcast_ns_timestamp_to_us=downcasts
@@ -79,16 +132,16 @@ def _one_batch(rows: pa.Table) -> pa.RecordBatch:
     )
 
 
-def _columns(batch: pa.RecordBatch, metadata: TableMetadata) -> Columns:
+def columns_of(batch: pa.RecordBatch, metadata: TableMetadata) -> Columns:
     """Of a batch in the table's schema."""
     return Layout(batch.schema, metadata.schema(), metadata).columns(batch, {})
 
 
-def _matching_rows(target: Target, metadata: TableMetadata, keys: KeyFilter) -> pa.RecordBatch:
-    io, schema = target.transaction._table.io, metadata.schema()
-    head = metadata.snapshot_by_name(target.branch or "main")
-    files = files_of(_native.Reads(select(metadata, manifests_of(io, [head]), keys), "rows"))
-    reader = RowReader(metadata, io, keys, files.deletes, schema)
+def _matching_rows(view: View, target: Target, keys: KeyFilter) -> pa.RecordBatch:
+    metadata, schema = view.metadata, view.metadata.schema()
+    manifests = manifests_of(view.store, [view.head(target.branch)])
+    files = files_of(_native.Reads(select(metadata, manifests, keys), "rows"))
+    reader = RowReader(metadata, view.store, keys, files.deletes, schema)
     return _one_batch(table_of(batches(reader, files.data, None), schema))
 
 

@@ -18,7 +18,7 @@ from floeberg._bridge.metadata import newest_schema_with
 from floeberg._bridge.types import DataFileRead, DeleteFileRead, VectorRef
 from floeberg._rows.files import Layouts, Opener
 from floeberg._rows.matching import Columns, key_batch, mask_of
-from floeberg._storage.store import Fetcher
+from floeberg._storage.store import Store
 
 T = TypeVar("T")
 
@@ -62,11 +62,11 @@ class DeleteSet(NamedTuple):
 
 class Deletes:
     def __init__(
-        self, delete_set: DeleteSet, metadata: TableMetadata, fetcher: Fetcher, layouts: Layouts
+        self, delete_set: DeleteSet, metadata: TableMetadata, fetcher: Store, layouts: Layouts
     ) -> None:
         self._files, self._scopes = delete_set
         self._metadata, self._fetcher, self._layouts = metadata, fetcher, layouts
-        self._opener = Opener(fetcher.io)
+        self._opener = Opener(fetcher)
         self._loaded: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
         vectors = [at for at, file in enumerate(self._files) if file["format"] == "PUFFIN"]

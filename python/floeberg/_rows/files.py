@@ -11,7 +11,6 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyiceberg.io import FileIO
 from pyiceberg.io.pyarrow import pyarrow_to_schema
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
@@ -22,7 +21,7 @@ from floeberg._bridge.filters import Test
 from floeberg._bridge.metadata import newest_schema_with
 from floeberg._bridge.types import ColumnChunk, RowGroup
 from floeberg._rows.matching import Columns, comparable_type
-from floeberg._storage.store import reads_local_files
+from floeberg._storage.store import Store
 
 # For fewer, handing columns to other threads costs more than it saves.
 _ROWS_FOR_THREADS = 200_000
@@ -98,8 +97,8 @@ class OrcRows:
 
 
 class Opener:
-    def __init__(self, io: FileIO) -> None:
-        self._io, self._reads_local_files = io, reads_local_files(io)
+    def __init__(self, store: Store) -> None:
+        self._io, self._reads_local_files = store.io, store.reads_local_files
 
     @contextmanager
     def open(

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyiceberg.io import FileIO
 from pyiceberg.io.pyarrow import _to_requested_schema
 from pyiceberg.schema import Schema, prune_columns
 from pyiceberg.table import DOWNCAST_NS_TIMESTAMP_TO_US_ON_WRITE
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.types import ListType, MapType
-from pyiceberg.utils.concurrent import ExecutorFactory
 from pyiceberg.utils.config import Config
 
 from floeberg import _native
@@ -30,7 +25,8 @@ from floeberg._bridge.types import DataFileRead
 from floeberg._rows.deletes import Deletes, DeleteSet
 from floeberg._rows.files import Layout, Layouts, Opener, ParquetRows
 from floeberg._rows.matching import Columns, Matcher
-from floeberg._storage.store import Fetcher, new_pool
+from floeberg._storage import concurrency
+from floeberg._storage.store import Store
 
 T = TypeVar("T")
 
@@ -101,7 +97,7 @@ class RowReader:
     def __init__(
         self,
         metadata: TableMetadata,
-        io: FileIO,
+        store: Store,
         row_filter: RowFilter,
         delete_set: DeleteSet,
         result: Schema,
@@ -114,9 +110,8 @@ class RowReader:
             downcast_ns_timestamp_to_us=self._downcasts,
             format_version=metadata.format_version,
         )
-        self._fetcher, self._opener, self._matcher = Fetcher(io), Opener(io), Matcher(row_filter)
-        self._deletes = Deletes(delete_set, metadata, self._fetcher, self._layouts)
-        self._is_local = _native.local_path(metadata.location) is not None
+        self._opener, self._matcher = Opener(store), Matcher(row_filter)
+        self._deletes = Deletes(delete_set, metadata, store, self._layouts)
         self._result, self._dictionary_columns = result, tuple(dictionary_columns)
         self._projections: dict[Layout, Projection] = {}
         self._row_groups: _native.RowGroupFilter | None = None
@@ -191,25 +186,7 @@ class RowReader:
         """Works on a few files ahead. The first is alone, since it may be all that is wanted."""
         files = iter(files)
         yield from map(work, itertools.islice(files, 1))
-        # More threads than cores only help to wait for a network.
-        waiting = 0 if self._is_local else 8
-        threads = ExecutorFactory.max_workers() or min(32, (os.cpu_count() or 1) + waiting)
-        started: deque[tuple[DataFileRead, Future[T]]] = deque()
-        pool, process, window = new_pool(threads), os.getpid(), 2
-        try:
-            while True:
-                if process != os.getpid():  # The threads stayed behind at a fork.
-                    files = itertools.chain([file for file, _ in started], files)
-                    started, pool, process = deque(), new_pool(threads), os.getpid()
-                more = itertools.islice(files, window - len(started))
-                started.extend((file, pool.submit(work, file)) for file in more)
-                if not started:
-                    return
-                yield started.popleft()[1].result()
-                window = min(window + 1, 2 * threads)
-        finally:
-            if process == os.getpid():
-                pool.shutdown(wait=False, cancel_futures=True)
+        yield from concurrency.in_order(work, files, first_calls=2)
 
     def _may_match(
         self, stored: ParquetRows, group: int, layout: Layout, undecided: list[int]

@@ -19,7 +19,7 @@ from floeberg._bridge.inheritance import stored_number
 from floeberg._bridge.types import DataFileRead, DeleteFileRead
 from floeberg._rows.deletes import DeleteSet
 from floeberg._rows.reader import RowReader, empty_batch
-from floeberg._storage import store as file_io
+from floeberg._storage.store import Store
 
 # An entry's last fields in V3.
 _OFFSET_POSITION, _SIZE_POSITION = 18, 19
@@ -88,7 +88,7 @@ def _delete(file: DataFile, data_file: DataFile, io: FileIO) -> DeleteFileRead |
             offset, size = file[_OFFSET_POSITION], file[_SIZE_POSITION]
         if offset is None:
             # PyIceberg's objects have no place for it, so a pickle or another planner loses it.
-            blobs = PuffinFile(file_io.read(io, file.file_path).data).footer.blobs
+            blobs = PuffinFile(Store(io).get(file.file_path)).footer.blobs
             named = [
                 it
                 for it in blobs

@@ -62,7 +62,7 @@ def current() -> _native.Cache:
 
 def scope_of(io: FileIO) -> str:
     """The same for those that are sure to have the same credentials."""
-    from floeberg._storage.store import is_stock
+    from floeberg._bridge.file_systems import is_stock
 
     properties = sorted((key, _spelled(it)) for key, it in getattr(io, "properties", {}).items())
     owner = type(io).__name__ if is_stock(io) else _number_of(io)

@@ -1,45 +1,129 @@
-"""Files' bytes, through a table's `FileIO`."""
+"""Gets and puts a table's files through its `FileIO`."""
 
-import os
+from __future__ import annotations
+
+import functools
 import weakref
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
 from pyiceberg.io import FileIO, InputFile, OutputFile
-from pyiceberg.utils.concurrent import ExecutorFactory
 
 from floeberg import _native
+from floeberg._bridge import file_systems
 from floeberg._bridge.source import load
-from floeberg._bridge.types import FileRequest, LoadedFile
+from floeberg._bridge.types import FileRequest
+from floeberg._storage import concurrency
 
-# The most that is fetched ahead of the decoder. One larger file is fetched alone.
-BYTES_IN_FLIGHT = 64 << 20
-_REQUESTS = 32
-_FIRST_REQUESTS = 8
 # Fewer files do not repay building a client of their own.
 _FILES_PER_CLIENT = 25
-
-_STOCK_FILE_IO = {"pyiceberg.io.pyarrow.PyArrowFileIO", "pyiceberg.io.fsspec.FsspecFileIO"}
-
-
-def is_stock(io: FileIO) -> bool:
-    kind = type(io)
-    return (
-        f"{kind.__module__}.{kind.__name__}" in _STOCK_FILE_IO
-        and getattr(io.new_input, "__module__", None) == kind.__module__
-    )
+# What a store that remembers may hold.
+_HELD_BYTES = 64 << 20
 
 
-def reads_local_files(io: FileIO) -> bool:
-    """Whether opening a local path directly is just what `io` would do."""
-    return os.name == "posix" and is_stock(io) and "DEFAULT_SCHEME" not in io.properties
+class Store:
+    """The files of one call, or of one transaction. Rust gets through it what is not local.
 
+    Iceberg never changes a file, so a store that `remembers` gets none twice, nor one that it put.
+    """
 
-def read(io: FileIO, location: str) -> LoadedFile:
-    path = _native.local_path(location) if reads_local_files(io) else None
-    return LoadedFile(location, load(path or io.new_input(location)).data)
+    def __init__(self, io: FileIO, *, remembers: bool = False) -> None:
+        self.io = io
+        # Each file that was put, or begun, in order.
+        self.written: list[str] = []
+        self._room = _HELD_BYTES if remembers else 0
+        self._held: dict[str, bytes] = {}
+        self._uploads: concurrency.Tasks[None] | None = None
+        self._unheld_uploads: set[str] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.flush()
+        return {**vars(self), "_held": {}}
+
+    @property
+    def reads_local_files(self) -> bool:
+        return file_systems.opens_local_files_plainly(self.io)
+
+    def local_path(self, location: str) -> str | None:
+        """Where the file is, if it may be opened directly."""
+        path = _native.local_path(location)
+        return path if path and self.reads_local_files else None
+
+    def get(self, location: str) -> bytes:
+        if path := self.local_path(location):
+            return load(path).data
+        return next(self.fetch([FileRequest(location=location, length=None, start=None)]))
+
+    def fetch(self, requests: list[FileRequest]) -> Iterator[bytes]:
+        """The files in order, each fetched ahead of need."""
+        if any(request["location"] in self._unheld_uploads for request in requests):
+            self.flush()
+        # Rust holds the iterator where the collector cannot see it, so it must close no cycle.
+        return _downloads(weakref.proxy(self), requests)
+
+    def put(self, location: str, data: bytes) -> None:
+        """The file may be stored only when `flush` returns."""
+        self.written.append(location)
+        file = self.io.new_output(location)
+        if self.local_path(location):
+            write(file, data)
+            return
+        if not self.hold(location, data):
+            self._unheld_uploads.add(location)
+        if self._uploads is None:
+            self._uploads = concurrency.Tasks(concurrency.concurrent_requests())
+        while not self._uploads.has_room(len(data)):
+            self._uploads.take()
+        self._uploads.start(functools.partial(write, file, data), len(data))
+
+    def flush(self) -> None:
+        """Raises if an upload has failed. Either way, none is still running afterwards."""
+        try:
+            while self._uploads:
+                self._uploads.take()
+        finally:
+            self.abandon_uploads()
+
+    def abandon_uploads(self) -> None:
+        if self._uploads is not None:
+            self._uploads.close(wait=True)
+        self._uploads, self._unheld_uploads = None, set()
+
+    def hold(self, location: str, data: bytes) -> bool:
+        if location not in self._held and len(data) <= self._room:
+            self._held[location] = data
+            self._room -= len(data)
+        return location in self._held
+
+    def getter(self, request: FileRequest, *, is_one_of_many: bool) -> Callable[[], bytes]:
+        """The file is looked up here: fsspec would build a client for each thread that does so."""
+        location, start, length = request["location"], request["start"], request["length"] or 0
+        if (held := self._held.get(location)) is not None:
+            return lambda: held if start is None else held[start : start + length]
+        place = file_systems.place_of(self.io, location) if file_systems.is_stock(self.io) else None
+        if place is None or not file_systems.is_s3fs(place.system):
+            return functools.partial(_read, self.io.new_input(location), start, length)
+        system = self._with_more_connections(place.system) if is_one_of_many else place.system
+        # In one request: to open a file, or to read it in parts, s3fs first asks for its size.
+        end = None if start is None else start + length
+        return lambda: bytes(system.cat_file(place.path, start=start or 0, end=end))
+
+    def _with_more_connections(self, system: Any) -> Any:
+        """All threads share one s3fs client, which has ten connections. This one has more.
+
+        PyIceberg attaches a remote signer to its own client alone, so that one stays.
+        """
+        if file_systems.has_remote_signer(self.io):
+            return system
+        options = system.storage_options
+        config = {"max_pool_connections": self._connections, **options.get("config_kwargs", {})}
+        # fsspec caches its clients by their options.
+        return type(system)(**{**options, "config_kwargs": config})
+
+    @functools.cached_property
+    def _connections(self) -> int:
+        return concurrency.concurrent_requests()
 
 
 def write(file: OutputFile, data: bytes) -> None:
@@ -47,107 +131,35 @@ def write(file: OutputFile, data: bytes) -> None:
         stream.write(data)
 
 
-def concurrent_requests() -> int:
-    return ExecutorFactory.max_workers() or _REQUESTS
+def existing(io: FileIO, locations: Iterable[str]) -> list[str]:
+    def exists(file: InputFile) -> bool:
+        try:
+            return file.exists()
+        except OSError:  # S3 denies a look at a missing key to those who may not list.
+            return False
+
+    files = [io.new_input(location) for location in locations]
+    answers = concurrency.in_order(exists, files)
+    return [file.location for file, answer in zip(files, answers, strict=True) if answer]
 
 
-def new_pool(threads: int) -> ThreadPoolExecutor:
-    """Not PyIceberg's shared pool: a caller may be running in it, and would wait for itself."""
-    return ThreadPoolExecutor(threads, thread_name_prefix="floeberg")
-
-
-def _is_on_s3fs(file: InputFile) -> bool:
-    return type(getattr(file, "_fs", None)).__module__ == "s3fs.core"
-
-
-def _with_enough_connections(io: FileIO, file: Any, threads: int) -> Any:
-    """All threads share one s3fs client, which has ten connections. This one has more.
-
-    PyIceberg attaches a remote signer to its own client alone, so that one stays.
-    """
-    if not _is_on_s3fs(file) or not is_stock(io) or "s3.signer" in io.properties:
-        return file
-    options = file._fs.storage_options
-    config = {"max_pool_connections": threads, **options.get("config_kwargs", {})}
-    # fsspec caches its clients by their options.
-    file._fs = type(file._fs)(**{**options, "config_kwargs": config})
-    return file
-
-
-class Fetcher:
-    """Gives the native reader the files that it cannot open itself."""
-
-    def __init__(self, io: FileIO) -> None:
-        self.io = io
-        self.reads_local_files = reads_local_files(io)
-
-    def __call__(self, requests: list[FileRequest]) -> "Downloads":
-        return Downloads(self, requests)
-
-
-class Downloads:
-    """Files in order, each fetched ahead of need."""
-
-    def __init__(self, fetcher: Fetcher, requests: list[FileRequest]) -> None:
-        # Rust holds this object where the collector cannot see it, so it must close no cycle.
-        self._fetcher = weakref.proxy(fetcher)
-        self._waiting = deque(requests)
-        self._started: deque[tuple[FileRequest, Future[bytes], int]] = deque()
-        self._pool: ThreadPoolExecutor | None = None
-        self._process = os.getpid()
-        self._threads = concurrent_requests() if len(requests) > 1 else 1
-        self._is_many = len(requests) > _FILES_PER_CLIENT
-        self._window = min(self._threads, _FIRST_REQUESTS)
-        # Listed lengths can be wrong: the next ones are taken to be as far off as the worst.
-        self._unlisted = 0
-
-    def next(self) -> bytes:
-        if self._process != os.getpid():
-            self._start_again_after_fork()
-        if len(self._waiting) == 1 and not self._started:
-            request = self._waiting.popleft()
-            return _download(self._fetcher.io.new_input(request["location"]), request)
-        self._start_more()
-        _, future, expected = self._started[0]
-        data = future.result()
-        self._started.popleft()
-        self._unlisted += max(len(data) - expected, 0)
-        self._window = min(self._window + 3, 2 * self._threads)
-        return data
-
-    def close(self) -> None:
-        if self._pool and self._process == os.getpid():
-            self._pool.shutdown(wait=False, cancel_futures=True)
-        self._pool = None
-        self._started.clear()
-
-    def _start_more(self) -> None:
-        self._pool = self._pool or new_pool(self._threads)
-        in_flight = sum(expected for _, _, expected in self._started)
-        while self._waiting and len(self._started) < self._window:
-            request = self._waiting[0]
-            expected = (request["length"] or 0) + self._unlisted
-            in_flight += expected
-            if self._started and in_flight > BYTES_IN_FLIGHT:
-                return
-            file = self._fetcher.io.new_input(request["location"])
-            if self._is_many:
-                file = _with_enough_connections(self._fetcher.io, file, self._threads)
-            self._started.append((request, self._pool.submit(_download, file, request), expected))
-            self._waiting.popleft()
-
-    def _start_again_after_fork(self) -> None:
-        self._waiting.extendleft(request for request, _, _ in reversed(self._started))
-        self.close()
-        self._process = os.getpid()
-
-
-def _download(file: Any, request: FileRequest) -> bytes:
-    if request["start"] is None and type(file).__name__ == "FsspecInputFile" and _is_on_s3fs(file):
-        # In one request: to open it, or to read it in parts, s3fs first asks for its size.
-        return bytes(file._fs.cat_file(file.location, start=0))
-    if request["start"] is None:
+def _read(file: InputFile, start: int | None, length: int) -> bytes:
+    if start is None:
         return load(file).data
     with file.open() as stream:
-        stream.seek(request["start"])
-        return bytes(stream.read(request["length"] or 0))
+        stream.seek(start)
+        return bytes(stream.read(length))
+
+
+def _downloads(store: Store, requests: list[FileRequest]) -> Iterator[bytes]:
+    # Listed lengths can be wrong: the next ones are taken to be as far off as the worst so far.
+    unlisted = 0
+    is_many = len(requests) > _FILES_PER_CLIENT
+    getters = ((store.getter(it, is_one_of_many=is_many), it["length"] or 0) for it in requests)
+    files = concurrency.in_order(lambda it: it[0](), getters, lambda it: it[1] + unlisted)
+    with closing(files):
+        for request, data in zip(requests, files, strict=True):
+            unlisted = max(unlisted, len(data) - (request["length"] or 0))
+            if request["start"] is None:
+                store.hold(request["location"], data)
+            yield data

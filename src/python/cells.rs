@@ -15,7 +15,7 @@ use crate::write::format::{Cell, Format};
 use crate::{Error, Result};
 
 /// Python's values wait here on their way to the writer.
-pub struct Staging {
+pub struct CellBuffer {
     pub format: Format,
     library: Arc<RecordClasses>,
     columns: Vec<Column>,
@@ -23,21 +23,10 @@ pub struct Staging {
     filled: FieldSet,
 }
 
-impl Staging {
+impl CellBuffer {
     pub fn new(format: Format, library: Arc<RecordClasses>) -> Self {
-        let column = |shape| match shape {
-            Shape::Partition => {
-                Frame::new(format.partition.iter().map(|field| Column::of(field.kind))).into()
-            }
-            shape => Column::shaped(shape),
-        };
-        let columns = format.kind.fields().iter().map(|field| column(field.shape)).collect();
+        let columns = Frame::for_records(format.kind, &format.partition).columns;
         Self { format, library, columns, filled: FieldSet::default() }
-    }
-
-    /// Columns that the cells fit into.
-    pub fn empty_frame(&self) -> Frame {
-        Frame::new(self.columns.iter().map(Column::empty_like))
     }
 
     /// Calls `then` with an entry's or a manifest file's cells.
@@ -78,7 +67,7 @@ impl Staging {
         let stored = self.take(class, record)?;
         let batch = stored.as_ref().map(|(records, row)| (records.batch(), *row));
         let stored = batch.as_ref().map(|(batch, row)| (&batch.rows, *row));
-        then(&self.format, Cells { staging: self, stored, absent: &Column::default() })
+        then(&self.format, Cells { buffer: self, stored, absent: &Column::default() })
     }
 
     fn put(&mut self, position: usize, value: &Object) -> Result<()> {
@@ -138,7 +127,7 @@ impl Staging {
 
 #[derive(Clone, Copy)]
 pub struct Cells<'a> {
-    staging: &'a Staging,
+    buffer: &'a CellBuffer,
     stored: Option<(&'a Frame, usize)>,
     absent: &'a Column,
 }
@@ -147,7 +136,7 @@ impl<'a> Cells<'a> {
     #[inline]
     pub fn at(self, position: usize) -> Cell<'a> {
         match self.stored {
-            _ if self.staging.filled.contains(position) => (&self.staging.columns[position], 0),
+            _ if self.buffer.filled.contains(position) => (&self.buffer.columns[position], 0),
             Some((rows, row)) => (&rows[position], row),
             None => (self.absent, 0),
         }

@@ -1,0 +1,114 @@
+"""The private parts of PyIceberg's transactions and snapshot producers."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from pyiceberg.manifest import DataFile
+from pyiceberg.table import Table, Transaction
+from pyiceberg.table.snapshots import Operation
+from pyiceberg.table.update import TableRequirement, TableUpdate
+from pyiceberg.table.update import snapshot as stock
+
+from floeberg._bridge.patching import is_pyicebergs
+
+FastAppendFiles = stock._FastAppendFiles
+MergeAppendFiles = stock._MergeAppendFiles
+OverwriteFiles = stock._OverwriteFiles
+DeleteFiles = stock._DeleteFiles
+
+_PRODUCING_CLASSES = {stock.UpdateSnapshot} | {
+    base
+    for kind in (MergeAppendFiles, OverwriteFiles, DeleteFiles)
+    for base in kind.__mro__
+    if base.__module__ == stock.__name__
+}
+
+
+class Staged(NamedTuple):
+    """What PyIceberg itself would commit."""
+
+    updates: tuple[TableUpdate, ...] = ()
+    requirements: tuple[TableRequirement, ...] = ()
+    # Those that ran PyIceberg's own code. Before 0.12 it does not keep them.
+    producers: tuple[Any, ...] = ()
+
+
+def table_of(transaction: Transaction) -> Table:
+    return transaction._table
+
+
+def commits_each_step(transaction: Transaction) -> bool:
+    return transaction._autocommit
+
+
+def staged_in(transaction: Transaction) -> Staged:
+    producers = getattr(transaction, "_snapshot_producers", ())
+    return Staged(transaction._updates, transaction._requirements, tuple(producers))
+
+
+def set_staged(transaction: Transaction, staged: Staged) -> None:
+    transaction._updates, transaction._requirements = staged.updates, staged.requirements
+    transaction._snapshot_producers = list(staged.producers)
+
+
+def prepare_retry(transaction: Transaction, producers: Sequence[Any]) -> Staged:
+    """Has PyIceberg validate these producers, and run them again, as before one of its retries.
+
+    A subclass may add checks of its own to that, so it is called without producers too.
+    """
+    before = staged_in(transaction)
+    set_staged(transaction, Staged(producers=tuple(producers)))
+    try:
+        getattr(transaction, "_rebuild_snapshot_updates", tuple)()
+        return staged_in(transaction)
+    finally:
+        set_staged(transaction, before)
+
+
+def clean_up(producers: Iterable[Any], *, has_landed: bool) -> None:
+    """Each deletes the files that it wrote in vain."""
+    for producer in producers:
+        if has_landed:
+            producer._cleanup_uncommitted()
+        else:
+            producer._clean_all_uncommitted()
+
+
+def send(
+    table: Table, updates: Iterable[TableUpdate], requirements: Iterable[TableRequirement]
+) -> None:
+    """Commits, and brings the handle up to date."""
+    table._do_commit(tuple(updates), tuple(requirements))
+
+
+def are_producers_customised(transaction: Transaction) -> bool:
+    """Whether a library has changed how this transaction's snapshots are made."""
+    factories = (transaction.update_snapshot, transaction._append_snapshot_producer)
+    members = (it for kind in _PRODUCING_CLASSES for it in vars(kind).values())
+    functions = (it.fget if isinstance(it, property) else it for it in members)
+    # A hook that another library has wrapped is still called by it.
+    return not all(
+        map(is_pyicebergs, [*map(inspect.unwrap, factories), *filter(callable, functions)])
+    )
+
+
+class Produced(NamedTuple):
+    """What a producer has been told."""
+
+    operation: Operation
+    # That whose isolation level holds.
+    isolated_as: Operation
+    added: list[DataFile]
+    removed: set[DataFile]
+
+
+def produced_by(producer: Any) -> Produced:
+    return Produced(
+        producer._operation,
+        getattr(producer, "_isolation_operation", Operation.DELETE),
+        producer._added_data_files,
+        producer._deleted_data_files,
+    )

@@ -1,0 +1,194 @@
+"""The one loop that commits."""
+
+from __future__ import annotations
+
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator
+
+from pyiceberg import exceptions
+from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.table import Table
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.update import TableRequirement
+
+from floeberg._bridge import properties
+from floeberg._commit import catalog, outcome, updates
+from floeberg._commit.change import Step, View
+from floeberg._commit.draft import Draft
+from floeberg._storage.store import Store
+
+_log = logging.getLogger("floeberg")
+
+# After one of these the request is over. After any other error it may still be on its way.
+_REFUSALS = (
+    CommitFailedException,
+    ValueError,
+    exceptions.AuthorizationExpiredError,
+    exceptions.BadRequestError,
+    exceptions.ForbiddenError,
+    exceptions.UnauthorizedError,
+    exceptions.ValidationError,
+    exceptions.ValidationException,
+)
+# Java refuses a snapshot that is a minute older than the table's last update.
+_OLDEST_SNAPSHOT_MS = 30_000
+
+Replay = Callable[[Draft, TableMetadata], Draft]
+
+
+class Commit:
+    """Sends a draft, and after each conflict the same steps on the table as it is then."""
+
+    def __init__(self, table: Table, draft: Draft, replay: Replay = Draft.on) -> None:
+        self._table, self._replay, self._first_base = table, replay, draft.base
+        self.draft = draft
+        # While it is, no file may be deleted.
+        self.is_in_doubt = False
+
+    def run(self) -> None:
+        try:
+            self._attempt_until_done()
+        except BaseException:
+            if not self.is_in_doubt:
+                self._discard(set(self.draft.store.written))
+            raise
+        self._discard(set(self.draft.store.written) - set(self.draft.files))
+
+    def _attempt_until_done(self) -> None:
+        waits = _waits(self.draft.base)
+        if _is_old(self.draft):
+            self._catch_up(catalog.refresh(self._table))
+        elif self._needs_a_look() and (now := catalog.refresh(self._table)) != self.draft.base:
+            self._catch_up(now)
+        while self.draft.updates:
+            self.draft.store.flush()
+            sent_ms, self.is_in_doubt = int(time.time() * 1000), True
+            try:
+                catalog.send(self._table, self.draft.updates, self._requirements())
+            except Exception as error:
+                if (later := self._state_to_retry_on(error, sent_ms, waits)) is not None:
+                    self._catch_up(later)
+                    continue
+            self.is_in_doubt = False
+            return
+
+    def _state_to_retry_on(
+        self, error: Exception, sent_ms: int, waits: Iterator[float]
+    ) -> TableMetadata | None:
+        """None if the commit has landed in spite of the error. If it is over, this raises."""
+        is_conflict = isinstance(error, CommitFailedException)
+        wait = next(waits, None)
+        if is_conflict and wait is not None:
+            _log.info("another commit came first; trying again in %.0f ms", 1e3 * wait)
+            time.sleep(wait)
+        try:
+            now = catalog.refresh(self._table)
+        except Exception:
+            if is_conflict:
+                raise
+            raise error from error.__cause__
+        if outcome.has_landed(self.draft, now, sent_ms):
+            return None
+        self.is_in_doubt = not isinstance(error, _REFUSALS)
+        # Java's server answers 400 when another branch has taken the sequence number.
+        is_overtaken = isinstance(error, exceptions.BadRequestError) and now != self.draft.base
+        if (
+            wait is None
+            or not (is_conflict or is_overtaken)
+            or not catalog.has_catalog(self._table)
+        ):
+            raise error
+        return now
+
+    def _catch_up(self, now: TableMetadata) -> None:
+        self.draft = caught_up(self._table, self.draft, now, self._replay)
+
+    def _needs_a_look(self) -> bool:
+        """Whether the catalog's own checks would miss a commit that is in the way."""
+        if not self.draft.updates:
+            return catalog.has_catalog(self._table)
+        return self._starts_a_line_on_a_server()
+
+    def _starts_a_line_on_a_server(self) -> bool:
+        """Java's server takes any sequence number from a snapshot without a parent."""
+        snapshots = updates.added_snapshots(self.draft.updates)
+        return catalog.has_server(self._table) and any(
+            not it.parent_snapshot_id for it in snapshots
+        )
+
+    def _requirements(self) -> list[TableRequirement]:
+        base, requirements = self.draft.base, self.draft.requirements()
+        if self._starts_a_line_on_a_server():
+            requirements += [updates.ref_unchanged(name, base) for name in base.refs]
+        return list(dict.fromkeys(requirements))
+
+    def _discard(self, files: set[str]) -> None:
+        if files:
+            outcome.discard(files, self.draft.store, self._first_base, self._table.metadata)
+
+
+def commit(table: Table, operation: Callable[[View], Step]) -> Draft:
+    """Commits one operation on the handle's state, and gives the draft that landed."""
+    catalog.check_may_commit(table)
+    draft = performed(table, Draft.of(table.metadata, Store(table.io, remembers=True)), operation)
+    loop = Commit(table, draft)
+    if draft.updates:
+        loop.run()
+    return loop.draft
+
+
+def performed(
+    table: Table, draft: Draft, operation: Callable[[View], Step], replay: Replay = Draft.on
+) -> Draft:
+    """The draft with the operation's step, all of whose files are stored, or else none."""
+    store, first = draft.store, len(draft.store.written)
+    try:
+        step = draft.run(operation)
+        try:
+            extended = draft.with_step(step)
+        except FileNotFoundError:
+            # An append needs only its parent's list, which may have expired.
+            if (now := catalog.refresh(table)) == draft.base:
+                raise
+            extended = caught_up(table, draft.with_unapplied(step), now, replay)
+        store.flush()
+    except BaseException:
+        outcome.discard(store.written[first:], store, draft.base, draft.base)
+        del store.written[first:]
+        raise
+    return extended
+
+
+def caught_up(table: Table, draft: Draft, now: TableMetadata, replay: Replay) -> Draft:
+    def replayed(handle: Table) -> Draft:
+        catalog.adopt(table, handle)
+        catalog.check_may_commit(handle)
+        draft.store.io = handle.io
+        return replay(draft, handle.metadata)
+
+    pinned = Table(
+        table.name(), now, table.metadata_location, table.io, table.catalog, table.config
+    )
+    return catalog.despite_expiry(pinned, replayed)
+
+
+def _is_old(draft: Draft) -> bool:
+    own = {change.snapshot_id for step in draft.steps for change in step.changes}
+    times = [
+        it.timestamp_ms for it in updates.added_snapshots(draft.updates) if it.snapshot_id in own
+    ]
+    return bool(times) and time.time() * 1000 - min(times) > _OLDEST_SNAPSHOT_MS
+
+
+def _waits(metadata: TableMetadata) -> Iterator[float]:
+    """The seconds before each retry that the table allows."""
+    deadline = time.monotonic() + properties.RETRY_TIMEOUT_MS.of(metadata) / 1000
+    least, most = (
+        properties.RETRY_MIN_WAIT_MS.of(metadata),
+        properties.RETRY_MAX_WAIT_MS.of(metadata),
+    )
+    retries = range(properties.RETRIES.of(metadata))
+    waits = (max(min(least * 2**retry, most), 0) * random.uniform(1, 1.1) for retry in retries)
+    return (wait / 1000 for wait in waits if time.monotonic() < deadline)

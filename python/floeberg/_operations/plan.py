@@ -1,0 +1,75 @@
+"""Plans a PyIceberg scan."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import time
+from typing import Any, NamedTuple
+
+from pyiceberg.table.snapshots import Operation, Snapshot
+from pyiceberg.types import strtobool
+
+from floeberg import _native
+from floeberg._bridge.binding import bind
+from floeberg._bridge.filters import RowFilter
+from floeberg._bridge.metadata import ancestors
+from floeberg._bridge.scans import Options, schemas_of, select, snapshot_range
+from floeberg._storage.manifests import manifests_of
+from floeberg._storage.store import Store
+
+_log = logging.getLogger("floeberg")
+
+
+class Plan(NamedTuple):
+    """A scan whose filter is bound, and whose manifest list is read and pruned."""
+
+    row_filter: RowFilter
+    native: _native.Scan
+    # Also those that were pruned.
+    manifests: _native.Manifests
+    started: float
+
+    def log(self, outcome: str) -> None:
+        if _log.isEnabledFor(logging.DEBUG):
+            traffic, manifests = self.manifests.traffic, self.manifests
+            _log.debug(
+                "plan of %d files: %s, from %d of %d manifests; "
+                "%d bytes fetched, %d cache hits, %.1f ms",
+                *(manifests.data_files, outcome, self.native.manifest_count, len(manifests)),
+                *(
+                    traffic["bytes_fetched"],
+                    traffic["cache_hits"],
+                    1e3 * (time.perf_counter() - self.started),
+                ),
+            )
+
+
+def filter_of(scan: Any) -> RowFilter:
+    schemas = schemas_of(scan.table_metadata, getattr(scan, "snapshot_id", None))
+    return bind(scan.row_filter, schemas, case_sensitive=scan.case_sensitive)
+
+
+def plan_of(scan: Any) -> Plan:
+    """Of a `DataScan` or an `IncrementalAppendScan`."""
+    started, row_filter = time.perf_counter(), filter_of(scan)
+    options = Options(
+        include_empty_files=strtobool(scan.options.get("include_empty_files", "false"))
+    )
+    if not hasattr(scan, "from_snapshot_id"):
+        snapshots = [scan.snapshot()]
+    else:
+        snapshots = [*(appends := _appends(scan))]
+        options.update({"statuses": "added", "snapshot_ids": [it.snapshot_id for it in appends]})
+    manifests = manifests_of(Store(scan.io), snapshots, cached=True)
+    native = select(scan.table_metadata, manifests, row_filter, **options)
+    return Plan(row_filter, native, manifests, started)
+
+
+def _appends(scan: Any) -> list[Snapshot]:
+    metadata = scan.table_metadata
+    if (scan.from_snapshot_id, scan.to_snapshot_id, metadata.current_snapshot()) == (None,) * 3:
+        return []
+    before, last = snapshot_range(scan)
+    chain = itertools.takewhile(lambda it: it.snapshot_id != before, ancestors(metadata, last))
+    return [it for it in chain if it.summary and it.summary.operation == Operation.APPEND]

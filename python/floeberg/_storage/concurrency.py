@@ -1,0 +1,102 @@
+"""The one way in which floeberg's Python code waits for several things at once."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, NamedTuple, TypeVar
+
+from pyiceberg.utils.concurrent import ExecutorFactory
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+# The most that is on its way to or from a store. One larger file travels alone.
+BYTES_IN_FLIGHT = 64 << 20
+_REQUESTS = 32
+# A caller may want only the first results, so a map starts with few calls.
+_FIRST_REQUESTS = 8
+
+
+def concurrent_requests() -> int:
+    return ExecutorFactory.max_workers() or _REQUESTS
+
+
+class _Task(NamedTuple):
+    call: Callable[[], object]
+    future: Future[object] | None
+    size: int
+
+
+class Tasks(Generic[T]):
+    """Calls that run side by side, and whose results are taken in the order of their start.
+
+    With one thread, each call runs on the caller's own, when its result is taken.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._process = threads, os.getpid()
+        # Not PyIceberg's shared pool: a caller may be running in it, and would wait for itself.
+        self._pool: ThreadPoolExecutor | None = None
+        self._started: deque[_Task] = deque()
+        self._bytes = 0
+
+    def __len__(self) -> int:
+        return len(self._started)
+
+    def has_room(self, size: int) -> bool:
+        return not self._started or self._bytes + size <= BYTES_IN_FLIGHT
+
+    def start(self, call: Callable[[], T], size: int = 0) -> None:
+        self._start_again_after_fork()
+        if self._threads > 1 and self._pool is None:
+            self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="floeberg")
+        self._started.append(_Task(call, self._pool.submit(call) if self._pool else None, size))
+        self._bytes += size
+
+    def take(self) -> T:
+        self._start_again_after_fork()
+        call, future, size = self._started.popleft()
+        self._bytes -= size
+        return future.result() if future else call()  # type: ignore[return-value]
+
+    def close(self, *, wait: bool) -> None:
+        """Forgets the calls that have not begun."""
+        if self._pool and self._process == os.getpid():
+            self._pool.shutdown(wait, cancel_futures=True)
+        self._pool, self._started, self._bytes = None, deque(), 0
+
+    def _start_again_after_fork(self) -> None:
+        if self._process != os.getpid():
+            started = self._started
+            self.close(wait=False)
+            self._process = os.getpid()
+            for call, _, size in started:
+                self.start(call, size)  # type: ignore[arg-type]
+
+
+def in_order(
+    work: Callable[[Item], T],
+    items: Iterable[Item],
+    expected_bytes: Callable[[Item], int] = lambda _: 0,
+    first_calls: int = _FIRST_REQUESTS,
+) -> Generator[T]:
+    """Like `map`, but it works on a bounded number of items, and of bytes, ahead."""
+    items = iter(items)
+    first = list(itertools.islice(items, 2))
+    threads = concurrent_requests() if len(first) > 1 else 1
+    tasks, window = Tasks[T](threads), min(threads, first_calls)
+    try:
+        for item in itertools.chain(first, items):
+            while len(tasks) >= window or not tasks.has_room(expected_bytes(item)):
+                yield tasks.take()
+                window = min(window + 3, 2 * threads)
+            tasks.start(functools.partial(work, item), expected_bytes(item))
+        while tasks:
+            yield tasks.take()
+    finally:
+        tasks.close(wait=False)
