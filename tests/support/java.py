@@ -5,10 +5,13 @@ Java uses a Hadoop catalog in the same warehouse. A turn passes by the metadata 
 
 import datetime as dt
 import importlib.metadata
+import importlib.util
 import os
 import shutil
+import subprocess
 import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -24,6 +27,29 @@ def runtime_jar():
     files = importlib.metadata.files("snowpark-connect-deps-iceberg")
     [jar] = [it.locate() for it in files if it.name.startswith("iceberg-spark-runtime-3.5_2.12")]
     return str(jar)
+
+
+def class_path():
+    """Iceberg, and the jars of Spark that it needs."""
+    spark = Path(importlib.util.find_spec("pyspark").origin).with_name("jars")
+    return f"{runtime_jar()}{os.pathsep}{spark / '*'}"
+
+
+@contextmanager
+def rest_server(warehouse, port=0):
+    """Java's own REST handlers, in a process of their own. Gives its URI."""
+    source = Path(__file__).with_name("RestServer.java")
+    command = [
+        "java",
+        "-XX:TieredStopAtLevel=1",
+        "-cp",
+        class_path(),
+        source,
+        warehouse.as_uri(),
+        str(port),
+    ]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        yield f"http://127.0.0.1:{int(server.stdout.readline())}"
 
 
 class Spark:
