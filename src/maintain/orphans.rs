@@ -50,10 +50,10 @@ impl Listing {
     /// Notes the files as reached. It gives a few of those under the root that are not listed.
     pub fn reach(&mut self, named: &[String], manifests: &Manifests) -> Result<Vec<String>> {
         let mut missing = Vec::new();
-        let unseen: Vec<_> = manifests
-            .files
-            .iter()
-            .filter(|it| self.seen_manifests.insert(it.location().into()))
+        let mut newly_seen = HashSet::default();
+        let unseen: Vec<_> = (manifests.files.iter())
+            .filter(|it| !self.seen_manifests.contains(it.location()))
+            .filter(|it| newly_seen.insert(it.location().to_owned()))
             .collect();
         let mut reach = |location: &str| {
             if !self.reach_one(location) && missing.len() < EXAMPLES {
@@ -66,6 +66,8 @@ impl Listing {
             .chain(unseen.iter().map(|it| it.location()))
             .for_each(&mut reach);
         for_each_live_file(manifests, unseen.into_iter(), |batch, row| reach(batch.location(row)))?;
+        // Only now: after an error, the next call must read them again.
+        self.seen_manifests.extend(newly_seen);
         Ok(missing)
     }
 

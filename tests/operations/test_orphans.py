@@ -10,6 +10,7 @@ from pyiceberg import types as t
 from pyiceberg.io.pyarrow import PyArrowFile
 
 import floeberg
+from floeberg._operations import reach
 from floeberg._operations import sweep as orphans
 from support.folders import home, make_old, needed, on_disk, paths, values
 from support.tables import TableBuilder, table_of
@@ -70,6 +71,27 @@ def test_a_file_that_is_taken_up_before_the_deletion_stays(table):
         1,
         0,
     ) and path.exists()
+
+
+def test_a_manifest_that_expires_while_they_are_read_hides_no_other(catalog, monkeypatch):
+    table = catalog.create_table("db.swept", pa.schema({"x": pa.int64()}))
+    table.append(pa.table({"x": [1]}))
+    table.append(pa.table({"x": [2]}))
+    table.manage_snapshots().create_tag(table.current_snapshot().snapshot_id, "kept").commit()
+    table.append(pa.table({"x": [3]}))
+    table.overwrite(pa.table({"x": [4]}))
+    make_old(*on_disk(table))
+
+    def read_lists(handle, snapshots):
+        manifests = reach.read_lists(handle, snapshots)
+        if len(snapshots) > 1:
+            monkeypatch.undo()
+            floeberg.expire_snapshots(table, older_than=timedelta(0))
+        return manifests
+
+    monkeypatch.setattr(orphans, "read_lists", read_lists)
+    floeberg.remove_orphan_files(table)
+    assert sorted(table.scan().use_ref("kept").to_arrow()["x"].to_pylist()) == [1, 2]
 
 
 def test_links(table, tmp_path):
