@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Commit;
 use super::changes::Direction;
@@ -49,10 +49,15 @@ impl Commit {
             .filter(|file| by_dropped.contains(*file))
             .partition(|file| index.files[*file].names_one_file);
         self.keep_unused(&mut suspects, &index, &everything.selection)?;
+        let unused: HashSet<usize> = named.into_iter().chain(suspects).collect();
         let (mut holders, mut dangling) = (Paths::default(), Paths::default());
-        for file in named.into_iter().chain(suspects).map(|file| &index.files[file]) {
+        for file in unused.iter().map(|file| &index.files[*file]) {
             holders.insert(deletes[file.batch].file.location.as_bytes().into());
             dangling.insert(identity(&deletes[file.batch], file.row).into());
+        }
+        // One file can be listed for several partitions.
+        for (_, file) in index.files.iter().enumerate().filter(|(at, _)| !unused.contains(at)) {
+            dangling.remove(&*identity(&deletes[file.batch], file.row));
         }
         self.drop_entries(&holders, &dangling, |_, _| {})?;
         Ok(missing)
