@@ -55,7 +55,7 @@ class Simulation:
             "commit.retry.num-retries": rng.choice("0144"),
         }
         table = self.catalog.create_table(name, SCHEMA, properties=properties)
-        self.referee = Referee(table.metadata_location)
+        self.referee, self._locations = Referee(table.metadata_location), {table.metadata_location}
         self.catalog.rng, self.catalog.landed = rng, self._landed
         self.catalog.fault_rate = rng.choice([0, 0.1, 0.4])
 
@@ -75,6 +75,10 @@ class Simulation:
         return table
 
     def _landed(self, response):
+        # The catalog answers a commit that changes nothing with the state that it loaded.
+        if response.metadata_location in self._locations:
+            return
+        self._locations.add(response.metadata_location)
         with alone():
             self._own.landings += 1
             self.referee.after_commit(response.metadata_location, self._own.effects)
