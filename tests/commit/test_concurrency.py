@@ -12,7 +12,7 @@ from pyiceberg.exceptions import ValidationException
 from pyiceberg.io.pyarrow import PyArrowFile
 
 import floeberg
-from support.tables import needs_retries, table_of
+from support.tables import table_of
 
 QUICK_RETRIES = {
     "commit.retry.min-wait-ms": "1",
@@ -36,7 +36,6 @@ def values(catalog):
     return sorted(catalog.load_table("db.t").scan().to_arrow()["x"].to_pylist())
 
 
-@needs_retries
 def test_a_retry_keeps_what_landed_meanwhile(catalog, table):
     catalog.load_table("db.t").append(rows(20.0))
     table.delete("x >= 2 and x < 5")
@@ -46,7 +45,6 @@ def test_a_retry_keeps_what_landed_meanwhile(catalog, table):
     assert {it.name for it in folder.glob("*.avro")} <= {Path(it).name for it in needed}
 
 
-@needs_retries
 @pytest.mark.parametrize(
     ("meanwhile", "row_filter", "conflict"),
     [
@@ -64,7 +62,6 @@ def test_a_conflict_stops_the_commit(catalog, table, meanwhile, row_filter, conf
     assert repr(values(catalog)) == before
 
 
-@needs_retries
 def test_a_retry_keeps_the_spec_that_its_files_were_written_for(catalog, table):
     other = catalog.load_table("db.t")
     with other.update_spec() as spec:
@@ -74,7 +71,6 @@ def test_a_retry_keeps_the_spec_that_its_files_were_written_for(catalog, table):
     assert table.scan("y = 9").count() == 2
 
 
-@needs_retries
 def test_concurrent_writers(catalog, table):
     settings = {"commit.manifest-merge.enabled": "true", "commit.manifest.min-count-to-merge": "3"}
     table.transaction().set_properties(settings).commit_transaction()

@@ -29,7 +29,6 @@ UNPARTITIONED = PartitionSpec()
 # Older versions have faults beyond the listed ones, so their answers are no reference.
 STOCK_IS_REFERENCE = not pyiceberg.__version__.startswith(("0.10", "0.11"))
 needs_reference = pytest.mark.skipif(not STOCK_IS_REFERENCE, reason="an older PyIceberg's fault")
-needs_retries = pytest.mark.skipif(not STOCK_IS_REFERENCE, reason="PyIceberg retries from 0.12 on")
 
 
 def both(call):
