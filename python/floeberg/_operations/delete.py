@@ -69,10 +69,14 @@ def delete(
 
     cleared = matches.manifests.locations - matches.undecided
     rewritten = rewrite(view, row_filter, matches.manifests, cleared)
+    removed = Removal(rewritten.paths, cleared=cleared)
+    if target.branch is None:
+        # Both snapshots follow main's head, so this one has not lost the first one's files.
+        removed = Removal(_native.PathSet(rewritten.paths.sorted() + matches.whole.paths.sorted()))
     return dropped, replace(
         view.change(Operation.OVERWRITE, target),
         added=(rewritten.added,),
-        removed=Removal(rewritten.paths, cleared=cleared),
+        removed=removed,
         # The first change has checked the filter.
         expectations=Expectations(rows_without_ids=rewritten.lacked_row_ids),
         is_empty=not rewritten.paths,
