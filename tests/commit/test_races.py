@@ -1,12 +1,15 @@
 """Other writers, retries and lost answers. Each case is one that has lost or doubled a row."""
 
+import contextlib
 import json
 import pickle
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import fastavro
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg import expressions as ex
 from pyiceberg import types as t
@@ -15,8 +18,11 @@ from pyiceberg.exceptions import (
     CommitStateUnknownException,
     ValidationException,
 )
+from pyiceberg.io.pyarrow import _dataframe_to_data_files
+from pyiceberg.table import Transaction
 from pyiceberg.table.snapshots import Operation, Summary
 from pyiceberg.table.update.snapshot import ManageSnapshots, _FastAppendFiles
+from pyiceberg.typedef import Record
 
 import floeberg
 from support import deletes, rest
@@ -325,6 +331,170 @@ def test_a_pickled_transaction_commits(tmp_path):
         copy = pickle.loads(pickle.dumps(transaction))
         other(table).append(rows(7))
         assert values(copy.commit_transaction()) == [2, 4, 7]
+
+
+@pytest.fixture
+def half_a_minute_passes(monkeypatch):
+    clock = time.time
+    return lambda: monkeypatch.setattr(time, "time", lambda: clock() + 31)
+
+
+def test_a_pickled_transaction_commits_once(tmp_path, half_a_minute_passes):
+    with rest.rest_catalog(rest.Tables(tmp_path.as_uri())) as catalog:
+        transaction = created(catalog, [1], [2]).transaction()
+        transaction.delete("x = 2")
+        pickled = pickle.dumps(transaction)
+        pickle.loads(pickled).commit_transaction()
+        half_a_minute_passes()
+        assert values(other(table := pickle.loads(pickled).commit_transaction())) == [1]
+        # The original has more to commit than its copy had.
+        transaction.append(rows(3))
+        with pytest.raises((ValidationException, ValueError)):
+            transaction.commit_transaction()
+        assert values(other(table)) == [1]
+
+
+def test_a_refused_copy_leaves_its_files_to_the_others(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise ValueError("no")
+
+    with rest.rest_catalog(rest.Tables(tmp_path.as_uri())) as catalog:
+        transaction = created(catalog, [1]).transaction()
+        transaction.append(rows(2))
+        pickled = pickle.dumps(transaction)
+        before_commit(monkeypatch, catalog, refuse)
+        with pytest.raises(ValueError, match="no"):
+            transaction.commit_transaction()
+        assert values(pickle.loads(pickled).commit_transaction()) == [1, 2]
+
+
+def finished_snapshot(transaction, table, *xs):
+    """As a library stages one that it has no way to make again."""
+    producer = _FastAppendFiles(Operation.APPEND, transaction, table.io)
+    for file in _dataframe_to_data_files(table.metadata, rows(*xs), table.io):
+        producer.append_data_file(file)
+    transaction._apply(*producer._commit())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_finished_snapshot_keeps_its_parent(catalog, version, half_a_minute_passes):
+    table = created(catalog, [1], version=version)
+    slow, overtaken = table.transaction(), other(table).transaction()
+    for transaction in (slow, overtaken):
+        transaction.append(rows(2))
+        finished_snapshot(transaction, table, 3)
+    half_a_minute_passes()
+    slow.commit_transaction()
+    with pytest.raises(CommitFailedException, match="cannot be made again"):
+        overtaken.commit_transaction()
+    assert values(other(table)) == [1, 2, 3]
+
+
+def test_a_snapshot_that_was_staged_before_install_and_overtaken(catalog):
+    table = created(catalog, [1], version=1)
+    floeberg.uninstall()
+    finished_snapshot(transaction := table.transaction(), table, 2)
+    floeberg.install()
+    table.append(rows(9))
+    with pytest.raises(CommitFailedException):
+        transaction.commit_transaction()
+    assert values(other(table)) == [1, 9]
+
+
+@needs_reference
+def test_a_patched_producer_is_retried_after_other_steps(catalog, monkeypatch):
+    table, summary = created(catalog, [1]), _FastAppendFiles._summary
+    monkeypatch.setattr(_FastAppendFiles, "_summary", lambda *it: summary(*it))
+    other(table).append(rows(9))
+    table.overwrite(rows(2), "x = 1")
+    assert values(other(table)) == [2, 9]
+
+
+def test_threads_share_a_transaction(catalog):
+    table = created(catalog, [0])
+    with table.transaction() as transaction, ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda x: transaction.append(rows(x)), range(1, 9)))
+    assert values(other(table)) == list(range(9))
+    assert not leftovers(table)
+
+
+@needs_reference
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_stream_of_rows_calls_its_transaction(catalog, fails):
+    def batches():
+        transaction.append(rows(7))
+        yield from rows(1).to_batches()
+        transaction.set_properties(offset="1")
+        assert not fails
+
+    table = created(catalog, [0])
+    with table.transaction() as transaction, contextlib.suppress(AssertionError):
+        transaction.append(pa.RecordBatchReader.from_batches(SCHEMA, batches()))
+    assert values(other(table)) == ([0, 7] if fails else [0, 1, 7])
+    assert other(table).properties["offset"] == "1"
+
+
+def test_a_transaction_that_commits_each_step_follows_its_handle(catalog):
+    table = created(catalog, [1])
+    transaction = Transaction(table, autocommit=True)
+    transaction.delete("x = 1")
+    table.append(rows(2))
+    transaction.delete("x = 2")
+    assert values(other(table)) == []
+
+
+def test_a_staged_delete_ends_in_a_snapshot_without_the_rows(catalog):
+    table = created(catalog, [1, 2], [3])
+    table.delete("x >= 2", branch=None)
+    last = table.scan(snapshot_id=table.snapshots()[-1].snapshot_id)
+    assert (last.to_arrow()["x"].to_pylist(), values(table)) == ([1], [1, 2, 3])
+
+
+@pytest.mark.parametrize("ref", ["main", "tag"])
+def test_pyicebergs_expiry_spares_a_snapshot_that_has_got_a_ref(catalog, ref):
+    table = created(catalog, [1], [2])
+    first = table.snapshots()[0].snapshot_id
+    other(table).manage_snapshots().create_branch(first, ref).commit()
+    with pytest.raises(CommitFailedException, match="has got a ref"):
+        table.maintenance.expire_snapshots().by_id(first).commit()
+    assert other(table).refs()[ref].snapshot_id == first
+
+
+def test_pyicebergs_expiry_passes_an_append(catalog):
+    table = created(catalog, [1], [2])
+    other(table).append(rows(3))
+    table.maintenance.expire_snapshots().by_id(table.snapshots()[0].snapshot_id).commit()
+    assert (len(table.snapshots()), values(table)) == (2, [1, 2, 3])
+
+
+def test_a_stale_add_files_keeps_a_newer_name_mapping(catalog, tmp_path):
+    stale = created(catalog, [0])
+    (table := other(stale)).update_schema().add_column("z", t.LongType()).commit()
+    pq.write_table(pa.table({"x": [1], "z": [10]}), tmp_path / "new.parquet")
+    pq.write_table(rows(2), tmp_path / "old.parquet")
+    table.add_files([str(tmp_path / "new.parquet")])
+    stale.add_files([str(tmp_path / "old.parquet")])
+    assert other(table).scan("x = 1").to_arrow()["z"].to_pylist() == [10]
+
+
+def test_a_rollback_is_not_taken_for_done_from_an_earlier_state(catalog, monkeypatch):
+    table, clock = created(catalog, [1], [2]), time.time
+    other(table).append(rows(3))
+    monkeypatch.setattr(time, "time", lambda: clock() - 200)
+    with pytest.raises(CommitFailedException):
+        table.manage_snapshots().create_branch(table.snapshots()[0].snapshot_id, "main").commit()
+
+
+def test_a_delete_file_that_is_listed_for_two_partitions_stays_for_the_other(catalog):
+    table = created(catalog)
+    table.update_spec().add_identity("y").commit()
+    table.append(pa.concat_tables([rows(1, 2, y=1), rows(1, 3, y=2)]))
+    keys = pa.table([[1]], pa.schema([table.schema().as_arrow().field("x")]))
+    first, second = (deletes.equality_delete(table, keys, [1], Record(y)) for y in (1, 2))
+    second[1] = first.file_path
+    deletes.commit(table, first, second)
+    table.delete("y = 1")
+    assert values(other(table)) == [3]
 
 
 def test_a_transaction_that_outlives_uninstall(catalog):

@@ -5,9 +5,11 @@ import random
 import time
 from datetime import timedelta
 
+import polars as pl
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.exceptions import CommitFailedException
 
 import floeberg
 from support import java
@@ -96,3 +98,24 @@ def test_java_reads_what_the_simulation_leaves(spark, tmp_path, name, monkeypatc
     assert sorted(map(tuple, found)) == sorted(
         it[:3] for it in simulation.referee.states[-1]["main"]
     )
+
+
+def test_a_spec_id_that_has_been_taken(referee, name):
+    table = referee.create_table(name, pa.schema({"x": pa.int64(), "y": pa.int64()}))
+    table.update_spec().add_identity("x").add_identity("y").commit()
+    table.append(rows := pa.table({"x": [10], "y": [20]}))
+    transaction = referee.load_table(name).transaction()
+    table.update_spec().remove_field("y").commit()
+    table.update_spec().add_identity("y").commit()
+    transaction.update_spec().remove_field("x").commit()
+    transaction.append(rows)
+    with pytest.raises(CommitFailedException, match="taken spec id"):
+        transaction.commit_transaction()
+    assert table.refresh().scan("x = 10").count() == 1
+
+
+def test_polars_writes_to_a_catalog_that_loads_only_refs(referee, server, name):
+    catalog = RestCatalog("refs", uri=server, **{"snapshot-loading-mode": "refs"})
+    table = created(catalog, name, "2")
+    pl.LazyFrame({"x": [2]}).sink_iceberg(table, mode="append")
+    assert values(table.refresh()) == [2]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table, Transaction
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation
 from pyiceberg.table.update import TableRequirement, TableUpdate
 from pyiceberg.table.update import snapshot as stock
@@ -52,6 +53,14 @@ def staged_in(transaction: Transaction) -> Staged:
 def set_staged(transaction: Transaction, staged: Staged) -> None:
     transaction._updates, transaction._requirements = staged.updates, staged.requirements
     transaction._snapshot_producers = list(staged.producers)
+
+
+def start_from_committed(producer: Any, staged: TableMetadata, committed: TableMetadata) -> None:
+    """PyIceberg looks for conflicts since the snapshot that the first producer started from."""
+    start = producer._starting_snapshot_id
+    while not committed.snapshot_by_id(start) and (snapshot := staged.snapshot_by_id(start)):
+        start = snapshot.parent_snapshot_id
+    producer._starting_snapshot_id = start
 
 
 def prepare_retry(transaction: Transaction, producers: Sequence[Any]) -> Staged:

@@ -24,7 +24,7 @@ from pyiceberg.utils.config import Config
 from floeberg._bridge import patching, transactions
 from floeberg._bridge.hooks import Original
 from floeberg._commit import metadata_file, version3
-from floeberg._commit.updates import check_schema_ids, updated
+from floeberg._commit.updates import check_ids_are_free, updated
 
 T = TypeVar("T")
 
@@ -54,7 +54,8 @@ def latest(table: Table) -> Table:
         return table
     catalog = table.catalog
     if may_lack_snapshots(table):
-        catalog = copy.copy(catalog)
+        # Polars wraps a catalog, and only the method tells which.
+        catalog = copy.copy(getattr(catalog.load_table, "__self__", catalog))
         catalog.properties = {**catalog.properties, _LOADING_MODE: "all"}
     with _hooked(table):
         fresh = catalog.load_table(table.name())
@@ -152,7 +153,7 @@ def update_in_catalog(
         lost = metadata_file.keys_lost_by(base_metadata, lambda: base_metadata)
         version3.check_keeps_metadata(base_metadata, lost)
     if _at_hand.get() is not None:
-        check_schema_ids(base_metadata, updates)
+        check_ids_are_free(base_metadata, updates)
     metadata = updated(base_metadata, updates, metadata_location)
     if enforce_validation:
         return TableMetadataUtil.parse_obj(metadata.model_dump())

@@ -58,8 +58,24 @@ class Draft:
         """Only good for `on`."""
         return replace(self, steps=(*self.steps, step))
 
+    @property
+    def can_be_replayed(self) -> bool:
+        """A finished snapshot may name the manifests of an earlier step, which a replay renews."""
+        renews = False
+        for step in self.steps:
+            has_snapshots = bool(updates.added_snapshots(step.updates))
+            if renews and has_snapshots and not step.redo:
+                return False
+            renews |= bool(step.changes or (has_snapshots and step.redo))
+        return True
+
     def on(self, base: TableMetadata) -> Draft:
         """The same steps, in their order, on a later state."""
+        if not self.can_be_replayed:
+            raise CommitFailedException(
+                "the table has changed, and a snapshot that another library has added to this "
+                "transaction cannot be made again"
+            )
         draft = Draft.of(base, self.store)
         for step in self.steps:
             if step.changes or not step.redo:
@@ -77,7 +93,9 @@ class Draft:
         changes = (change for step in self.steps for change in step.changes)
         branches = {it.target.branch or MAIN if self.base.snapshots else MAIN for it in changes}
         # One that does not hold in `base` is about an earlier step, whose requirements cover it.
-        given = (it for step in self.steps for it in step.requirements if self._holds(it))
+        given = (
+            it for step in self.steps for it in step.requirements if updates.holds(it, self.base)
+        )
         found = [
             *(updates.ref_unchanged(branch, self.base) for branch in sorted(branches)),
             *updates.requirements_of(self.updates, self.base),
@@ -85,13 +103,6 @@ class Draft:
             AssertTableUUID(uuid=self.base.table_uuid),
         ]
         return list(dict.fromkeys(found))
-
-    def _holds(self, requirement: TableRequirement) -> bool:
-        try:
-            requirement.validate(self.base)
-        except CommitFailedException:
-            return False
-        return True
 
     def with_change(self, change: Change) -> Draft:
         if change.is_empty:
@@ -105,6 +116,6 @@ class Draft:
     def _with_updates(self, *more: TableUpdate) -> Draft:
         if not more:
             return self
-        updates.check_schema_ids(self.metadata, more)
+        updates.check_ids_are_free(self.metadata, more)
         metadata = updates.updated(self.metadata, more)
         return replace(self, metadata=metadata, updates=(*self.updates, *more))

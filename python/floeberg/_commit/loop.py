@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import random
 import time
@@ -58,10 +59,13 @@ class Commit:
 
     def _attempt_until_done(self) -> None:
         waits = _waits(self.draft.base)
-        if _is_old(self.draft):
-            self._catch_up(catalog.refresh(self._table))
-        elif self._needs_a_look() and (now := catalog.refresh(self._table)) != self.draft.base:
-            self._catch_up(now)
+        is_copied = bool(self.draft.store.shared)
+        if (is_old := _is_old(self.draft)) or is_copied or self._needs_a_look():
+            now = catalog.refresh(self._table)
+            if is_copied and outcome.has_landed(self.draft, now, int(time.time() * 1000)):
+                return
+            if is_old or now != self.draft.base:
+                self._catch_up(now)
         while self.draft.updates:
             self.draft.store.flush()
             sent_ms, self.is_in_doubt = int(time.time() * 1000), True
@@ -109,7 +113,9 @@ class Commit:
         """Whether the catalog's own checks would miss a commit that is in the way."""
         if not self.draft.updates:
             return catalog.has_catalog(self._table)
-        return self._starts_a_line_on_a_server()
+        if not catalog.has_server(self._table):
+            return False
+        return updates.need_latest_state(self.draft.updates) or self._starts_a_line_on_a_server()
 
     def _starts_a_line_on_a_server(self) -> bool:
         """Java's server takes any sequence number from a snapshot without a parent."""
@@ -125,40 +131,42 @@ class Commit:
         return list(dict.fromkeys(requirements))
 
     def _discard(self, files: set[str]) -> None:
-        if files:
+        if files := files - self.draft.store.shared:
             outcome.discard(files, self.draft.store, self._first_base, self._table.metadata)
 
 
 def commit(table: Table, operation: Callable[[View], Step]) -> Draft:
     """Commits one operation on the handle's state, and gives the draft that landed."""
     catalog.check_may_commit(table)
-    draft = performed(table, Draft.of(table.metadata, Store(table.io, remembers=True)), operation)
+    draft = Draft.of(table.metadata, Store(table.io, remembers=True))
+    with files_gone_on_error(draft):
+        draft = extended(table, draft, draft.run(operation))
     loop = Commit(table, draft)
     if draft.updates:
         loop.run()
     return loop.draft
 
 
-def performed(
-    table: Table, draft: Draft, operation: Callable[[View], Step], replay: Replay = Draft.on
-) -> Draft:
-    """The draft with the operation's step, all of whose files are stored, or else none."""
-    store, first = draft.store, len(draft.store.written)
+@contextlib.contextmanager
+def files_gone_on_error(draft: Draft) -> Iterator[None]:
     try:
-        step = draft.run(operation)
-        try:
-            extended = draft.with_step(step)
-        except FileNotFoundError:
-            # An append needs only its parent's list, which may have expired.
-            if (now := catalog.refresh(table)) == draft.base:
-                raise
-            extended = caught_up(table, draft.with_unapplied(step), now, replay)
-        store.flush()
+        yield
     except BaseException:
-        outcome.discard(store.written[first:], store, draft.base, draft.base)
-        del store.written[first:]
+        outcome.discard(draft.store.written, draft.store, draft.base, draft.base)
         raise
-    return extended
+
+
+def extended(table: Table, draft: Draft, step: Step, replay: Replay = Draft.on) -> Draft:
+    """The draft with one more step, all of whose files are stored."""
+    try:
+        draft = draft.with_step(step)
+    except FileNotFoundError:
+        # An append needs only its parent's list, which may have expired.
+        if (now := catalog.refresh(table)) == draft.base:
+            raise
+        draft = caught_up(table, draft.with_unapplied(step), now, replay)
+    draft.store.flush()
+    return draft
 
 
 def caught_up(table: Table, draft: Draft, now: TableMetadata, replay: Replay) -> Draft:
@@ -179,7 +187,8 @@ def _is_old(draft: Draft) -> bool:
     times = [
         it.timestamp_ms for it in updates.added_snapshots(draft.updates) if it.snapshot_id in own
     ]
-    return bool(times) and time.time() * 1000 - min(times) > _OLDEST_SNAPSHOT_MS
+    is_old = bool(times) and time.time() * 1000 - min(times) > _OLDEST_SNAPSHOT_MS
+    return is_old and draft.can_be_replayed
 
 
 def _waits(metadata: TableMetadata) -> Iterator[float]:

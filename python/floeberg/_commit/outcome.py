@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Callable, Collection, Iterator
 
@@ -27,20 +28,24 @@ _log = logging.getLogger("floeberg")
 def has_landed(draft: Draft, now: TableMetadata, sent_ms: int) -> bool:
     """`now` was loaded after the catalog had answered."""
     if not (snapshots := added_snapshots(draft.updates)):
+        # An earlier state proves nothing of updates that changed nothing.
+        earlier = () if _shows(draft, draft.base) else _states_since(sent_ms, now, draft)
         with contextlib.suppress(CommitStateUnknownException):
-            return any(_shows(draft, state) for state in _states_since(sent_ms, now, draft.store))
+            return any(_shows(draft, state) for state in itertools.chain([now], earlier))
         return False
-    own = {snapshot.snapshot_id for snapshot in snapshots}
-
-    def has_one(state: TableMetadata) -> bool:
-        return any(own & {it.snapshot_id, it.parent_snapshot_id} for it in state.snapshots)
-
-    if has_one(now):
+    # The earlier ones may have come from a pickled copy of the transaction.
+    last = snapshots[-1]
+    if _knows(now, last):
         return True
-    if _leaves_no_room(snapshots[0], draft.base, now):
+    if _leaves_no_room(next(it for it in snapshots if not _knows(now, it)), draft.base, now):
         return False
     # It may have landed, and expired at once.
-    return any(map(has_one, _states_since(snapshots[0].timestamp_ms, now, draft.store)))
+    return any(_knows(state, last) for state in _states_since(last.timestamp_ms, now, draft))
+
+
+def _knows(state: TableMetadata, snapshot: Snapshot) -> bool:
+    ids = ((it.snapshot_id, it.parent_snapshot_id) for it in state.snapshots)
+    return any(snapshot.snapshot_id in pair for pair in ids)
 
 
 def _leaves_no_room(snapshot: Snapshot, base: TableMetadata, now: TableMetadata) -> bool:
@@ -53,15 +58,14 @@ def _leaves_no_room(snapshot: Snapshot, base: TableMetadata, now: TableMetadata)
     )
 
 
-def _states_since(milliseconds: int, now: TableMetadata, store: Store) -> Iterator[TableMetadata]:
-    """Those that the table has had since then, from the latest back."""
-    if now.last_updated_ms < milliseconds:
-        return
-    yield now
+def _states_since(milliseconds: int, now: TableMetadata, draft: Draft) -> Iterator[TableMetadata]:
+    """From the one before `now` back to that time. As clocks can be off, the base ends them."""
     state = now
-    while state.metadata_log and (entry := state.metadata_log[-1]).timestamp_ms >= milliseconds:
+    while state.metadata_log not in ([], draft.base.metadata_log):
+        if (entry := state.metadata_log[-1]).timestamp_ms < milliseconds:
+            return
         try:
-            state = FromInputFile.table_metadata(store.io.new_input(entry.metadata_file))
+            state = FromInputFile.table_metadata(draft.store.io.new_input(entry.metadata_file))
         except OSError as error:
             message = f"the commit may have landed, and {entry.metadata_file} cannot tell"
             raise CommitStateUnknownException(message) from error
@@ -115,11 +119,10 @@ def discard(
         old = {snapshot.snapshot_id for snapshot in before.snapshots}
         new = [it for it in now.snapshots if it.snapshot_id not in old]
         unreached -= _native.PathSet([snapshot.manifest_list for snapshot in new])
-        # Only its own snapshot leads to a list or a manifest, but anyone can add a data file.
-        if new and not all(location.endswith(".avro") for location in files):
-            manifests = manifests_of(store, new)
+        manifests = manifests_of(store, new)
+        unreached -= manifests.locations
+        if not all(location.endswith(".avro") for location in files):
             reached = select(now, manifests, paths=unreached)
-            unreached -= manifests.locations
             unreached -= _native.PathSet(reached.paths("data") + reached.paths("deletes"))
         failures = delete_files(store.io, unreached.sorted())
     except Exception as error:

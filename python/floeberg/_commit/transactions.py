@@ -9,19 +9,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
+import threading
+import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyiceberg.table import Table, Transaction
 from pyiceberg.table.metadata import TableMetadata
-from pyiceberg.table.update import AddSnapshotUpdate, TableUpdate
+from pyiceberg.table.update import TableUpdate
 
 from floeberg._bridge import transactions as stock
 from floeberg._bridge.transactions import Staged
 from floeberg._commit import catalog, loop, updates
 from floeberg._commit.change import Step, View
 from floeberg._commit.draft import Draft
+from floeberg._commit.foreign import with_staged
 from floeberg._storage.store import Store
 
 
@@ -37,51 +40,88 @@ class _State:
     lent: TableMetadata | None = None
 
 
+# Threads may share a transaction. No lock is held while an operation reads the caller's rows.
+_locks: weakref.WeakKeyDictionary[Transaction, threading.RLock] = weakref.WeakKeyDictionary()
+
+
+@contextlib.contextmanager
+def _locked(transaction: Transaction) -> Iterator[_State]:
+    with _locks.setdefault(transaction, threading.RLock()):
+        state: _State | None = vars(transaction).get("_floeberg")
+        yield state if state and state.lent else _state_of(transaction)
+
+
 def view_of(transaction: Transaction) -> View:
     """For an operation. From here on, a refresh of the handle does not move the transaction."""
-    state = _state_of(transaction)
+    with _locked(transaction) as state:
+        return _pinned(transaction, state).view
+
+
+def _pinned(transaction: Transaction, state: _State) -> Draft:
     _check_is_open(state)
     if not state.is_pinned:
         catalog.check_may_commit(stock.table_of(transaction))
     state.is_pinned = True
-    return state.draft.view
+    return state.draft
 
 
 def metadata_of(transaction: Transaction) -> TableMetadata:
     """For a caller, who may change it."""
-    if (state := vars(transaction).get("_floeberg")) and state.lent:
-        return state.lent  # type: ignore[no-any-return]
-    return updates.own_copy(_state_of(transaction).draft.metadata)
+    # Without the lock, since PyIceberg's producers ask from its worker threads.
+    if (state := vars(transaction).get("_floeberg")) and (lent := state.lent):
+        return lent  # type: ignore[no-any-return]
+    with _locked(transaction) as state:
+        return updates.own_copy(state.draft.metadata)
 
 
 @contextlib.contextmanager
 def lending(transaction: Transaction, metadata: TableMetadata) -> Iterator[None]:
-    state = vars(transaction)["_floeberg"]
-    before, state.lent = state.lent, metadata
-    try:
-        yield
-    finally:
-        state.lent = before
+    with _locks[transaction]:
+        state = vars(transaction)["_floeberg"]
+        before, state.lent = state.lent, metadata
+        try:
+            yield
+        finally:
+            state.lent = before
 
 
-def perform(transaction: Transaction, operation: Callable[[View], Step]) -> None:
-    """Adds an operation's step to the transaction, whole or not at all."""
-    view_of(transaction)
-    state, table = _state_of(transaction), stock.table_of(transaction)
-    draft = loop.performed(table, state.draft, operation, functools.partial(_replay, transaction))
-    _set_draft(transaction, state, draft)
+def perform(transaction: Transaction, *operations: Callable[[View], Step]) -> None:
+    """Adds each operation's step to the transaction, whole or not at all."""
+    for operation in operations:
+        _add_step(transaction, operation)
     if stock.commits_each_step(transaction):
         transaction.commit_transaction()
 
 
+def _add_step(transaction: Transaction, operation: Callable[[View], Step]) -> None:
+    table, replay = stock.table_of(transaction), functools.partial(_replay, transaction)
+    with _locked(transaction) as state:
+        read = replace(_pinned(transaction, state), store=state.draft.store.for_one_step())
+    with loop.files_gone_on_error(read):
+        step = read.run(operation)
+        # Other calls may have added steps meanwhile.
+        with _locked(transaction) as state:
+            store = _pinned(transaction, state).store
+            draft = loop.extended(table, replace(state.draft, store=read.store), step, replay)
+            store.io = read.store.io
+            store.written += read.store.written
+            _set_draft(transaction, state, replace(draft, store=store))
+            read.store.written.clear()
+
+
 def commit(transaction: Transaction) -> Table:
-    state, table = _state_of(transaction), stock.table_of(transaction)
+    with _locked(transaction) as state:
+        return _commit(transaction, state)
+
+
+def _commit(transaction: Transaction, state: _State) -> Table:
+    table = stock.table_of(transaction)
     _check_is_open(state)
     draft, producers = state.draft, stock.staged_in(transaction).producers
     made = {snapshot.snapshot_id for snapshot in updates.added_snapshots(draft.updates)}
     # These have found nothing to do, but may have something to validate.
     for producer in (it for it in producers if it.snapshot_id not in made):
-        draft = draft.with_step(_produced(transaction, producer, ()))
+        draft = draft.with_step(_produced(transaction, producer, draft.view, ()))
     if draft.updates or producers or any(step.changes for step in draft.steps):
         attempts = loop.Commit(table, draft, functools.partial(_replay, transaction))
         try:
@@ -118,8 +158,13 @@ def _state_of(transaction: Transaction) -> _State:
     state: _State | None = vars(transaction).get("_floeberg")
     if state and state.has_failed:
         return state
-    is_untouched = state and not state.is_pinned and not any(staged)
-    if state is None or is_untouched or not _begins_with(staged.updates, state.staged.updates):
+    follows_handle = state and (not state.is_pinned or stock.commits_each_step(transaction))
+    has_moved = state and follows_handle and state.draft.base is not table.metadata
+    if (
+        state is None
+        or (has_moved and not any(staged))
+        or not _begins_with(staged.updates, state.staged.updates)
+    ):
         state = _State(Draft.of(table.metadata, Store(table.io, remembers=True)))
         vars(transaction)["_floeberg"] = state
     new = staged._replace(
@@ -129,11 +174,7 @@ def _state_of(transaction: Transaction) -> _State:
     if new.updates or new.requirements:
         if not state.is_pinned:
             catalog.check_may_commit(table)
-        draft = state.draft
-        for step in _steps_of(transaction, new):
-            implied = updates.requirements_of(step.updates, draft.metadata)
-            requirements = (*step.requirements, *implied)
-            draft = draft.with_step(Step((), step.updates, requirements, step.redo))
+        draft = with_staged(table, state.draft, new, functools.partial(_produced, transaction))
         state.is_pinned = True
         _set_draft(transaction, state, draft)
     return state
@@ -149,36 +190,15 @@ def _set_draft(transaction: Transaction, state: _State, draft: Draft) -> None:
     stock.set_staged(transaction, state.staged)
 
 
-def _steps_of(transaction: Transaction, new: Staged) -> Iterator[Step]:
-    """A snapshot that another library's producer made is a step of its own, which it can redo."""
-    moved = {it.ref_name for it in new.updates if isinstance(it, updates.REF_UPDATES)}
-    # A step that moves a ref has a requirement for that anyway.
-    given = (it for it in new.requirements if getattr(it, "ref", None) not in moved)
-    yield Step(requirements=tuple(given))
-    producers = {producer.snapshot_id: producer for producer in new.producers}
-    plain: list[TableUpdate] = []
-    pending = list(new.updates)
-    while pending:
-        update = pending.pop(0)
-        own_id = update.snapshot.snapshot_id if isinstance(update, AddSnapshotUpdate) else None
-        if own_id not in producers:
-            plain.append(update)
-            continue
-        yield Step(updates=tuple(plain))
-        plain, own = [], [update]
-        if pending and getattr(pending[0], "snapshot_id", None) == own_id:
-            own.append(pending.pop(0))
-        yield _produced(transaction, producers.pop(own_id), tuple(own))
-    yield Step(updates=tuple(plain))
-
-
-def _produced(transaction: Transaction, producer: Any, made: tuple[TableUpdate, ...]) -> Step:
+def _produced(
+    transaction: Transaction, producer: Any, view: View, made: tuple[TableUpdate, ...]
+) -> Step:
+    stock.start_from_committed(producer, view.metadata, view.committed)
     return Step(updates=made, redo=functools.partial(_produce_again, transaction, producer))
 
 
 def _produce_again(transaction: Transaction, producer: Any, view: View) -> Step:
     view.store.flush()
     with lending(transaction, view.metadata):
-        return _produced(
-            transaction, producer, stock.prepare_retry(transaction, [producer]).updates
-        )
+        made = stock.prepare_retry(transaction, [producer]).updates
+    return Step(updates=made, redo=functools.partial(_produce_again, transaction, producer))

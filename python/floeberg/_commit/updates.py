@@ -63,11 +63,26 @@ def updated(
     return metadata
 
 
-def check_schema_ids(base: TableMetadata, updates: Iterable[TableUpdate]) -> None:
-    """No requirement notices a schema that was added, and then given up for the earlier one."""
+def check_ids_are_free(base: TableMetadata, updates: Sequence[TableUpdate]) -> None:
+    """No requirement notices a schema or spec that was added, and given up for the earlier one."""
     for schema in (it.schema_ for it in updates if isinstance(it, stock.AddSchemaUpdate)):
         if base.schema_by_id(schema.schema_id) not in (None, schema):
             raise CommitFailedException(f"another commit has taken schema id {schema.schema_id}")
+    for spec in (it.spec for it in updates if isinstance(it, stock.AddPartitionSpecUpdate)):
+        if base.specs().get(spec.spec_id) not in (None, spec):
+            raise CommitFailedException(f"another commit has taken spec id {spec.spec_id}")
+
+
+def need_latest_state(updates: Sequence[TableUpdate]) -> bool:
+    """Whether a server would apply them to a later state, where they mean something else.
+
+    It gives schemas and specs new ids, though the snapshots name the old ones. It drops a ref that
+    has come to point at a snapshot which goes.
+    """
+    numbered = (stock.AddSchemaUpdate, stock.AddPartitionSpecUpdate)
+    if added_snapshots(updates) and any(isinstance(it, numbered) for it in updates):
+        return True
+    return any(isinstance(it, stock.RemoveSnapshotsUpdate) for it in updates)
 
 
 def own_copy(metadata: TableMetadata) -> TableMetadata:
@@ -215,6 +230,14 @@ def ref_unchanged(name: str, metadata: TableMetadata) -> TableRequirement:
     ref = metadata.refs.get(name)
     head = {"ref": name, "snapshot-id": ref.snapshot_id if ref else None}
     return stock.AssertRefSnapshotId.model_validate(head)
+
+
+def holds(requirement: TableRequirement, metadata: TableMetadata) -> bool:
+    try:
+        requirement.validate(metadata)
+    except CommitFailedException:
+        return False
+    return True
 
 
 def requirements_of(

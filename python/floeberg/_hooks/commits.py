@@ -16,7 +16,7 @@ from pyiceberg.typedef import EMPTY_DICT
 from floeberg._bridge import properties
 from floeberg._bridge.compat import LeftToPyIcebergError
 from floeberg._bridge.hooks import Original
-from floeberg._bridge.transactions import are_producers_customised
+from floeberg._bridge.transactions import are_producers_customised, table_of
 from floeberg._commit import transactions, version3
 from floeberg._commit.change import MAIN, Step, Target, View
 from floeberg._operations import append as appending
@@ -83,6 +83,7 @@ def add_files(
     _perform(
         transaction,
         lambda view: appending.add_files(view, target, paths, must_be_new=check_duplicate_files),
+        appending.map_names,
     )
 
 
@@ -165,9 +166,9 @@ def _check_is_ours(transaction: Transaction) -> None:
     transactions.view_of(transaction)
 
 
-def _perform(transaction: Transaction, operation: Callable[[View], Step]) -> None:
+def _perform(transaction: Transaction, *operations: Callable[[View], Step]) -> None:
     _check_is_ours(transaction)
-    transactions.perform(transaction, operation)
+    transactions.perform(transaction, *operations)
 
 
 def _perform_deleting(transaction: Transaction, operation: Callable[[View], Step]) -> None:
@@ -182,10 +183,7 @@ def _perform_deleting(transaction: Transaction, operation: Callable[[View], Step
     deletes = [it for it in steps[0].changes if it.operation != Operation.APPEND]
     if len(deletes) == 1 and deletes[0].is_empty:
         warnings.warn("Delete operation did not match any records", stacklevel=_CALLER)
-    elif (
-        deletes
-        and properties.DELETE_MODE.of(transactions.view_of(transaction).metadata) == "merge-on-read"
-    ):
+    elif deletes and properties.DELETE_MODE.of(table_of(transaction).metadata) == "merge-on-read":
         warnings.warn(
             "Merge on read is not yet supported, falling back to copy-on-write", stacklevel=_CALLER
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -44,11 +45,16 @@ def add_files(view: View, target: Target, paths: Sequence[str], *, must_be_new: 
     change = appending(view, target, describe_files(view, paths))
     if must_be_new:
         change = replace(change, expectations=Expectations(new_paths=unique))
-    if metadata.name_mapping() is not None:
-        return Step((change,))
-    # Files without field ids are read through it.
-    mapping = {_NAME_MAPPING: metadata.schema().name_mapping.model_dump_json()}
-    return Step((change,), (SetPropertiesUpdate(updates=mapping),))
+    return Step((change,))
+
+
+def map_names(view: View, mapping: str | None = None) -> Step:
+    """Files without field ids are read through a name mapping. One that the table has stays."""
+    if view.metadata.name_mapping() is not None:
+        return Step()
+    mapping = mapping or view.metadata.schema().name_mapping.model_dump_json()
+    update = SetPropertiesUpdate(updates={_NAME_MAPPING: mapping})
+    return Step(updates=(update,), redo=functools.partial(map_names, mapping=mapping))
 
 
 def appending(view: View, target: Target, *files: _native.NewFiles) -> Change:

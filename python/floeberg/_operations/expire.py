@@ -14,15 +14,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import Table, update
 from pyiceberg.table.metadata import TableMetadata
-from pyiceberg.table.update import TableRequirement, TableUpdate
+from pyiceberg.table.update import TableUpdate
 
 from floeberg import _native
 from floeberg._commit import catalog, loop
 from floeberg._commit.change import Step, View
-from floeberg._commit.updates import ref_unchanged
+from floeberg._commit.removal import StillUnused
 from floeberg._operations import guards
 from floeberg._operations.journal import Journal, read_journal, remove_journal, write_journal
 from floeberg._operations.reach import named_files, read_lists, statistics_of, stream_of
@@ -135,7 +134,8 @@ def _commit(plan: ExpiryPlan) -> tuple[ExpiryPlan, Table]:
             return Step()
         if any(plan.journal):
             write_journal(handle, plan.journal)
-        requirements = _requirements(handle, plan.outdated, view.metadata, first)
+        unused = StillUnused(uuid=first.table_uuid, **plan.outdated._asdict())
+        requirements = unused.for_catalog(handle, view.metadata, first)
         return Step((), tuple(_updates(view.metadata, plan.outdated)), tuple(requirements), step)
 
     has_committed = bool(loop.commit(handle, step).updates)
@@ -161,31 +161,6 @@ def _updates(metadata: TableMetadata, going: Outdated) -> Iterator[TableUpdate]:
     if going.snapshot_ids:
         ids = sorted(going.snapshot_ids)
         yield update.RemoveSnapshotsUpdate.model_validate({"snapshot-ids": ids})
-
-
-def _requirements(
-    table: Table, going: Outdated, metadata: TableMetadata, first: TableMetadata
-) -> Iterator[TableRequirement]:
-    """No ref may come to point at a snapshot that goes."""
-    if not catalog.has_server(table):
-        yield _StillOutdated(uuid=metadata.table_uuid, **going._asdict())
-        return
-    # A server can only be asked that a ref stands still. One that takes steady appends never does.
-    still = (name for name, ref in metadata.refs.items() if ref == first.refs.get(name))
-    yield from (ref_unchanged(name, metadata) for name in still)
-
-
-class _StillOutdated(update.AssertTableUUID):
-    snapshot_ids: frozenset[int]
-    refs: frozenset[str]
-
-    def validate(self, base_metadata: TableMetadata | None) -> None:  # type: ignore[override]
-        super().validate(base_metadata)
-        assert base_metadata is not None
-        heads = {it.snapshot_id for name, it in base_metadata.refs.items() if name not in self.refs}
-        present = {snapshot.snapshot_id for snapshot in base_metadata.snapshots}
-        if heads & self.snapshot_ids or not self.snapshot_ids <= present:
-            raise CommitFailedException("a snapshot to expire has got a ref, or has gone")
 
 
 def _result(

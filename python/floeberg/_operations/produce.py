@@ -96,7 +96,6 @@ class Producer(_Base):
     ) -> None:
         super().delete_by_predicate(predicate, case_sensitive)
         self.predicate, self.case_sensitive = Or(self.predicate, predicate), case_sensitive
-        self.settings = _plain_attributes(self)
 
     @property
     def is_patched(self) -> bool:

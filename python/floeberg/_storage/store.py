@@ -6,6 +6,7 @@ import functools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass, field
 from typing import Any
 
 from pyiceberg.io import FileIO, InputFile, OutputFile
@@ -22,6 +23,12 @@ _FILES_PER_CLIENT = 25
 _HELD_BYTES = 64 << 20
 
 
+@dataclass
+class _Memory:
+    room: int
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
 class Store:
     """The files of one call, or of one transaction. Rust gets through it what is not local.
 
@@ -32,14 +39,22 @@ class Store:
         self.io = io
         # Each file that was put, or begun, in order.
         self.written: list[str] = []
-        self._room = _HELD_BYTES if remembers else 0
-        self._held: dict[str, bytes] = {}
+        # Those of them that a pickled copy of the transaction may commit too.
+        self.shared: frozenset[str] = frozenset()
+        self._memory = _Memory(_HELD_BYTES if remembers else 0)
         self._uploads: concurrency.Tasks[None] | None = None
         self._unheld_uploads: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
         self.flush()
-        return {**vars(self), "_held": {}}
+        self.shared = frozenset(self.written)
+        return {**vars(self), "_memory": _Memory(self._memory.room)}
+
+    def for_one_step(self) -> Store:
+        """It remembers what this one does, but its uploads and written files are its own."""
+        store = Store(self.io)
+        store._memory = self._memory
+        return store
 
     @property
     def reads_local_files(self) -> bool:
@@ -91,15 +106,16 @@ class Store:
         self._uploads, self._unheld_uploads = None, set()
 
     def hold(self, location: str, data: bytes) -> bool:
-        if location not in self._held and len(data) <= self._room:
-            self._held[location] = data
-            self._room -= len(data)
-        return location in self._held
+        memory = self._memory
+        if location not in memory.files and len(data) <= memory.room:
+            memory.files[location] = data
+            memory.room -= len(data)
+        return location in memory.files
 
     def getter(self, request: FileRequest, *, is_one_of_many: bool) -> Callable[[], bytes]:
         """The file is looked up here: fsspec would build a client for each thread that does so."""
         location, start, length = request["location"], request["start"], request["length"] or 0
-        if (held := self._held.get(location)) is not None:
+        if (held := self._memory.files.get(location)) is not None:
             return lambda: held if start is None else held[start : start + length]
         place = file_systems.place_of(self.io, location) if file_systems.is_stock(self.io) else None
         if place is None or not file_systems.is_s3fs(place.system):
