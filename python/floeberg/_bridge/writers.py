@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import weakref
 from typing import Any
 
 import pyiceberg.manifest as stock
@@ -81,6 +82,9 @@ def add_directly(writer: Any, entry: stock.ManifestEntry) -> bool:
     is_plain = type(writer) in (stock.ManifestWriterV1, stock.ManifestWriterV2)
     if not is_plain or writer.closed or type(output) is not AvroOutput or not output.has_records:
         return False
+    if "to_manifest_file" not in vars(writer):
+        # From here on PyIceberg's counts are short, and the writer may outlive `uninstall()`.
+        writer.to_manifest_file = functools.partial(list_row, weakref.proxy(writer))
     number = None if number == stock.UNASSIGNED_SEQ else number
     output.write_block([Record(_ADDED, writer._snapshot_id, number, None, entry.data_file)])
     return True
