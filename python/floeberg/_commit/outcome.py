@@ -29,9 +29,12 @@ def has_landed(draft: Draft, now: TableMetadata, sent_ms: int) -> bool:
     """`now` was loaded after the catalog had answered."""
     if not (snapshots := added_snapshots(draft.updates)):
         # An earlier state proves nothing of updates that changed nothing.
-        earlier = () if _shows(draft, draft.base) else _states_since(sent_ms, now, draft)
+        if _shows(draft, draft.base):
+            return _shows(draft, now)
+        states = [now] if now.last_updated_ms >= sent_ms else []
+        earlier = _states_since(sent_ms, now, draft)
         with contextlib.suppress(CommitStateUnknownException):
-            return any(_shows(draft, state) for state in itertools.chain([now], earlier))
+            return any(_shows(draft, state) for state in itertools.chain(states, earlier))
         return False
     # The earlier ones may have come from a pickled copy of the transaction.
     last = snapshots[-1]

@@ -41,19 +41,19 @@ class Store:
         self.written: list[str] = []
         # Those of them that a pickled copy of the transaction may commit too.
         self.shared: frozenset[str] = frozenset()
-        self._memory = _Memory(_HELD_BYTES if remembers else 0)
+        self.memory = _Memory(_HELD_BYTES if remembers else 0)
         self._uploads: concurrency.Tasks[None] | None = None
         self._unheld_uploads: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
         self.flush()
         self.shared = frozenset(self.written)
-        return {**vars(self), "_memory": _Memory(self._memory.room)}
+        return {**vars(self), "memory": _Memory(self.memory.room)}
 
     def for_one_step(self) -> Store:
         """It remembers what this one does, but its uploads and written files are its own."""
         store = Store(self.io)
-        store._memory = self._memory
+        store.memory = self.memory
         return store
 
     @property
@@ -106,7 +106,7 @@ class Store:
         self._uploads, self._unheld_uploads = None, set()
 
     def hold(self, location: str, data: bytes) -> bool:
-        memory = self._memory
+        memory = self.memory
         if location not in memory.files and len(data) <= memory.room:
             memory.files[location] = data
             memory.room -= len(data)
@@ -115,7 +115,7 @@ class Store:
     def getter(self, request: FileRequest, *, is_one_of_many: bool) -> Callable[[], bytes]:
         """The file is looked up here: fsspec would build a client for each thread that does so."""
         location, start, length = request["location"], request["start"], request["length"] or 0
-        if (held := self._memory.files.get(location)) is not None:
+        if (held := self.memory.files.get(location)) is not None:
             return lambda: held if start is None else held[start : start + length]
         place = file_systems.place_of(self.io, location) if file_systems.is_stock(self.io) else None
         if place is None or not file_systems.is_s3fs(place.system):
