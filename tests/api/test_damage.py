@@ -130,10 +130,8 @@ def test_the_list_reveals_a_cut_between_blocks():
     listing = files.listed(manifest_length=length, added_files_count=2, deleted_files_count=1)
     with pytest.raises(CorruptManifestError, match=r"truncated.*2 entries.*3 entries"):
         floeberg.read_manifest(cut, manifest=listing)
-    summary = {"contains_null": True}
     with pytest.raises(CorruptManifestError, match="truncated"):
-        rows.entry_objects(cut, {**listing, "partitions": [summary] * 2})
-    assert len(rows.entry_objects(cut, {**listing, "partitions": [summary]})) == 2
+        rows.entry_objects(cut, {**listing, "partitions": [{"contains_null": True}]})
     assert len(rows.entry_objects(cut, {**listing, "manifest_length": len(cut)})) == 2
     assert len(rows.entry_objects(cut, {**listing, "added_files_count": 1})) == 2
 

@@ -6,6 +6,7 @@ from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from pyiceberg import transforms as tr
 from pyiceberg import types as t
 from pyiceberg.schema import Schema
@@ -97,6 +98,10 @@ class History:
 
     def overwrite(self):
         chosen, rows = self.random_filter(), self.new_rows()
+        if any(chosen.matches(row) and not chosen.matches(row, deleting=True) for row in rows):
+            with pytest.raises(ValueError, match="NOT IN deletes no null"):
+                self.table.overwrite(self.arrow(rows), chosen.expression)
+            return
         self.table.overwrite(self.arrow(rows), chosen.expression)
         self.rows = [row for row in self.rows if not chosen.matches(row, deleting=True)] + rows
 
