@@ -6,7 +6,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyBytes, PyType, PyWeakrefReference};
+use pyo3::types::{PyBytes, PyWeakrefReference};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::arguments::PathSet;
@@ -68,9 +68,8 @@ impl NewFiles {
         self.0.count()
     }
 
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyType>, (i32, Vec<u8>))> {
-        let files = &this.get().0;
-        Ok((this.get_type(), (files.file.spec_id(), files.to_bytes()?)))
+    fn __getnewargs__(&self) -> PyResult<(i32, Vec<u8>)> {
+        Ok((self.0.file.spec_id(), self.0.to_bytes()?))
     }
 }
 
