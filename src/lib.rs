@@ -5,6 +5,7 @@
 //!
 //! - [`scan`] plans: it keeps the entries that an [`expr`] may match, and finds their deletes.
 //! - [`commit`] drops, merges and regroups entries, which [`mod@write`] encodes again.
+//! - [`data`] reads the rows of the planned files, less those that [`deletes`] remove.
 //! - [`maintain`] finds the files that snapshots reach, and [`inspect`] builds metadata tables.
 //!
 //! [`spec`] has Iceberg's fields and types, and [`avro`] knows nothing of Iceberg. Only `python`
@@ -13,6 +14,8 @@
 pub mod avro;
 pub mod columns;
 pub mod commit;
+pub mod data;
+pub mod deletes;
 pub mod error;
 pub mod expr;
 pub mod inspect;

@@ -14,7 +14,6 @@ LAYERS = [
     "_hooks",
     "_api",
     "_operations",
-    "_rows",
     "_commit",
     "_storage",
     "_bridge",
@@ -65,7 +64,7 @@ def test_private_names_of_pyiceberg():
         name: {it for it in private_names(tree) if re.match("_[A-Za-z]", str(it))} - NAMED_TUPLES
         for name, tree in MODULES.items()
     }
-    may_have_them = ("floeberg._bridge.", "floeberg._rows.", "floeberg._hooks.")
+    may_have_them = ("floeberg._bridge.", "floeberg._hooks.")
     writing_rows = (
         "floeberg._operations.write",
         "floeberg._operations.upsert",

@@ -1,7 +1,7 @@
 //! A deletion vector, as it is and inside a sound frame, which lets it past the checksum.
 #![no_main]
 
-use floeberg::scan::positions::{decode_vector, live_rows};
+use floeberg::deletes::positions::{decode_vector, live_rows};
 
 libfuzzer_sys::fuzz_target!(|bitmap: &[u8]| {
     let body = [&[0xd1, 0xd3, 0x39, 0x64], bitmap].concat();

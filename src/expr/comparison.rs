@@ -41,6 +41,13 @@ pub struct Interval<'a> {
     pub upper: Option<Datum<'a>>,
 }
 
+impl Interval<'_> {
+    #[inline]
+    pub fn contains(&self, value: Datum) -> bool {
+        self.lower.is_none_or(|it| it <= value) && self.upper.is_none_or(|it| value <= it)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Comparison {
     operator: Operator,
@@ -67,6 +74,11 @@ impl Comparison {
         Self { operator: self.operator.negated(), literals: self.literals.clone() }
     }
 
+    #[inline]
+    pub fn holds(&self, value: Datum) -> bool {
+        self.may_hold(Interval { lower: Some(value), upper: Some(value) })
+    }
+
     /// Whether it holds for some value in the interval.
     #[inline]
     pub fn may_hold(&self, values: Interval) -> bool {
@@ -89,6 +101,12 @@ impl Comparison {
                 [lower, upper].iter().any(|bound| start(*bound, prefix()) != Some(prefix()))
             }
         }
+    }
+
+    /// The only values for which it holds, if it lists them.
+    pub fn listed_values(&self) -> Option<impl Iterator<Item = Datum<'_>>> {
+        let values = (0..self.literals.count()).filter_map(|at| self.literals.datum(at));
+        (self.operator == Operator::In).then_some(values)
     }
 
     /// An interval outside of which it never holds.

@@ -1,7 +1,5 @@
 //! What summaries, partition values and statistics prove about a column.
 
-use foldhash::HashMap;
-
 use super::comparison::Interval;
 use crate::columns::batch::Batch;
 use crate::columns::column::{Column, Frame};
@@ -195,35 +193,6 @@ impl<'a> Facts<'a> for Entry<'a> {
                 }
             }
             _ => Evidence::UNKNOWN,
-        }
-    }
-}
-
-/// What a Parquet row group tells of a column. Its bounds leave NaN out.
-pub struct ColumnChunk {
-    pub nulls: Option<i64>,
-    pub lower: Option<Vec<u8>>,
-    pub upper: Option<Vec<u8>>,
-}
-
-pub struct RowGroup {
-    pub rows: i64,
-    /// By field id.
-    pub columns: HashMap<i32, ColumnChunk>,
-}
-
-impl<'a> Facts<'a> for &'a RowGroup {
-    fn statistics(&self, field_id: i32, kind: Primitive) -> Evidence<'a> {
-        let Some(ColumnChunk { nulls, lower, upper }) = self.columns.get(&field_id) else {
-            return Evidence::UNKNOWN;
-        };
-        let [lower, upper] = [lower, upper].map(|bound| bound.as_deref().map(Datum::Bytes));
-        let has_values = *nulls != Some(self.rows);
-        Evidence {
-            may_be_null: *nulls != Some(0),
-            is_known_to_have_null: *nulls > Some(0),
-            may_be_nan: has_values,
-            values: has_values.then(|| bounds(kind, lower, upper)),
         }
     }
 }

@@ -140,6 +140,18 @@ fn hulls_of(test: &Test, within: Connective) -> Vec<Hull<'_>> {
 }
 
 impl Junction {
+    pub fn connective(&self) -> Connective {
+        self.connective
+    }
+
+    pub fn parts(&self) -> &[Predicate] {
+        &self.parts
+    }
+
+    pub fn is_indexed(&self) -> bool {
+        !self.indexes.is_empty()
+    }
+
     /// Whether `is_found` holds for a part. It is spared the parts that an index proves neutral.
     #[inline]
     fn any_part<'a>(

@@ -39,7 +39,9 @@ impl Source {
             (Self::Bytes(bytes), _) => Ok(bytes.clone()),
             (Self::Local(path), None) => Ok(std::fs::read(path)?.into()),
             (Self::Local(path), Some(range)) => {
-                let (mut opened, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+                let mut opened = std::fs::File::open(path)?;
+                let end = range.end.min(opened.metadata()?.len());
+                let mut bytes = Vec::with_capacity(end.saturating_sub(range.start) as usize);
                 opened.seek(SeekFrom::Start(range.start))?;
                 opened.take(range.end - range.start).read_to_end(&mut bytes)?;
                 Ok(bytes.into())

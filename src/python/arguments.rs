@@ -15,8 +15,11 @@ use crate::avro::codec::Codec;
 use crate::avro::container::Marker;
 use crate::avro::writer::Framer;
 use crate::commit::drop::Removal;
+use crate::data::reader::Pace;
+use crate::data::rows::Kept;
+use crate::data::schema::{Field, Kind, MappedField};
+use crate::data::task::{DataFile, DeleteFile, DeleteSet};
 use crate::expr::comparison::Operator;
-use crate::expr::evidence::{ColumnChunk, RowGroup};
 use crate::expr::predicate::Connective;
 use crate::inspect::files::Retention;
 use crate::inspect::metrics::TableColumn;
@@ -24,7 +27,6 @@ use crate::io::{FileRef, Source};
 use crate::read::request::{Request, Statuses};
 use crate::read::waves::Job;
 use crate::scan::Paths;
-use crate::scan::positions::VectorRef;
 use crate::scan::reads::Purpose;
 use crate::spec::fields::{FileKind, ManifestContent, status};
 use crate::spec::inheritance::Inheritance;
@@ -82,11 +84,43 @@ mirror!(Settings { version: u8, framer: Framer, snapshot_id: i64, target_bytes: 
 mirror!(SpecHeader { fields: Vec<PartitionField>, spec_json: String, schema_json: String, schema_id: i32 });
 mirror!(ListHeader { parent_snapshot_id: Option<i64>, sequence_number: i64, first_row_id: Option<i64> });
 mirror!(Removal { paths: PathSet, holders: PathSet, cleared: PathSet });
-mirror!(VectorRef { location: String, offset: i64, size: i64, cardinality: i64 });
 
-mirror!(ColumnChunk { nulls: Option<i64>, lower: Option<Vec<u8>>, upper: Option<Vec<u8>> });
-mirror!(RowGroup { rows: i64, columns: HashMap<i32, ColumnChunk> });
+mirror!(MappedField { id: Option<i32>, names: Vec<String>, children: Vec<MappedField> });
+mirror!(Field {
+    id: i32,
+    name: String,
+    is_required: bool,
+    doc: Option<String>,
+    kind: Kind,
+    children: Vec<Field>,
+    initial_default: Option<Vec<u8>>,
+    as_dictionary: bool,
+});
+mirror!(DataFile {
+    path: String,
+    format: String,
+    size: Option<i64>,
+    records: Option<i64>,
+    sequence_number: i64,
+    first_row_id: Option<i64>,
+    constants: Vec<(i32, Vec<u8>)>,
+    must_filter: bool,
+    position_deletes: Vec<usize>,
+    equality_scopes: Vec<usize>,
+});
+mirror!(DeleteFile {
+    path: String,
+    format: String,
+    records: Option<i64>,
+    sequence_number: i64,
+    offset: Option<i64>,
+    size: Option<i64>,
+    equality_ids: Vec<i32>,
+});
+mirror!(DeleteSet { files: Vec<DeleteFile>, scopes: Vec<Vec<usize>> });
 
+spelled!(Pace { "all" => Self::All, "stream" => Self::Stream });
+spelled!(Kept { "matching" => Self::Matching, "others" => Self::Others });
 spelled!(Purpose { "rows" => Self::Rows, "count" => Self::Count });
 spelled!(FileKind { "manifest" => Self::Manifest, "list" => Self::List });
 spelled!(ManifestContent { "data" => Self::Data, "deletes" => Self::Deletes });
@@ -140,6 +174,19 @@ impl<'py> FromPyObject<'_, 'py> for Primitive {
         };
         Ok(kind
             .ok_or_else(|| Error::unsupported(format_args!("the type {name} is not supported")))?)
+    }
+}
+
+impl<'py> FromPyObject<'_, 'py> for Kind {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(match object.extract::<ValueType>()?.name.as_str() {
+            "struct" => Self::Struct,
+            "list" => Self::List,
+            "map" => Self::Map,
+            _ => Self::Primitive(object.extract()?),
+        })
     }
 }
 

@@ -50,10 +50,7 @@ mod _native {
     #[pymodule_export]
     use super::planning::Scan;
     #[pymodule_export]
-    use super::rows::{
-        KeyMap, Positions, Reads, RowGroupFilter, live_rows, near_vectors, positions_by_path,
-        read_vectors,
-    };
+    use super::rows::{KeyMap, Reads, RowReader, RowRequest, matching_rows};
     #[pymodule_export]
     use super::{
         arguments::PathSet, committing::Commit, committing::NewFiles, committing::Regrouped,

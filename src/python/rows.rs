@@ -1,143 +1,110 @@
-//! What `_rows` needs to read data files: which ones, and which of their rows are deleted.
+//! The reader of data files. `_operations/read.py` has the other side.
 
-use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use foldhash::HashMap;
+use arrow_array::RecordBatch;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use pyo3::{PyTraverseError, PyVisit};
-use roaring::RoaringTreemap;
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
+use super::arrow::export::ArrowStream;
 use super::errors::detached;
-use super::ffi::import_batch;
+use super::ffi::{self, import_batch};
 use super::filters::ProjectedFilter;
 use super::planning::Scan;
 use super::store::PythonStore;
-use super::values;
 use super::values::Object;
-use crate::Result;
-use crate::columns::batch::Batch;
-use crate::columns::column::Frame;
-use crate::expr::evidence::RowGroup;
-use crate::expr::predicate::Predicate;
-use crate::scan::deletes::sequence_number;
-use crate::scan::positions::VectorRef;
-use crate::scan::reads::{FileRead, Purpose};
-use crate::scan::{keys, positions, reads};
-use crate::spec::fields::entry;
+use crate::data::file::{Opener, OrcDecoder, Stream};
+use crate::data::filter;
+use crate::data::reader::{Pace, Reader, Shared};
+use crate::data::rows::{Kept, Request};
+use crate::data::schema::{Field, MappedField};
+use crate::data::task::{DataFile, DeleteSet};
+use crate::data::values::Cells;
+use crate::deletes::keys;
+use crate::deletes::loaded::Deletes;
+use crate::scan::reads::{self, Identities, Purpose};
+use crate::{Error, Result};
 
-#[derive(IntoPyObject)]
-struct DataFileRead<'py> {
-    path: String,
-    format: String,
-    spec_id: i32,
-    partition: Object<'py>,
-    records: Option<i64>,
-    sequence_number: i64,
-    first_row_id: Option<i64>,
-    undecided: Vec<u32>,
-    position_deletes: Vec<usize>,
-    equality_scopes: Vec<usize>,
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[derive(IntoPyObject)]
-struct DeleteFileRead<'py> {
-    path: String,
-    format: String,
-    records: Option<i64>,
-    sequence_number: i64,
-    offset: Option<i64>,
-    size: Option<i64>,
-    equality_ids: Object<'py>,
-}
-
-fn text(rows: &Frame, position: usize, row: usize) -> String {
-    rows[position].text(row).unwrap_or_default().into()
-}
-
-#[pyclass(module = "floeberg._native")]
+/// The files of a scan, planned as they are taken.
+#[pyclass(frozen, module = "floeberg._native")]
 pub struct Reads {
-    /// Only to make it `Sync`.
-    reads: Mutex<reads::Reads>,
-    wave: VecDeque<FileRead>,
+    reads: Arc<Mutex<reads::Reads>>,
+    deletes: DeleteSet,
     fetcher: Py<PyAny>,
-}
-
-impl Reads {
-    fn core(&mut self) -> &mut reads::Reads {
-        self.reads.get_mut().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 #[pymethods]
 impl Reads {
     #[new]
-    #[pyo3(signature = (scan, purpose, delete_scan=None))]
     fn new(
         py: Python<'_>,
         scan: &Scan,
+        delete_scan: &Scan,
         purpose: Purpose,
-        delete_scan: Option<&Scan>,
+        identities: Identities,
     ) -> PyResult<Self> {
-        let delete_scan = &delete_scan.unwrap_or(scan).scan;
-        let reads = detached(py, || reads::Reads::new(scan.scan.clone(), delete_scan, purpose))?;
-        Ok(Self { reads: reads.into(), wave: VecDeque::new(), fetcher: scan.fetcher.clone_ref(py) })
+        let new = || reads::Reads::new(scan.scan.clone(), &delete_scan.scan, purpose, identities);
+        let (reads, fetcher) = (detached(py, new)?, scan.fetcher.clone_ref(py));
+        Ok(Self { deletes: reads.delete_set(), reads: Arc::new(reads.into()), fetcher })
     }
 
-    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
-        this
+    /// The fields of the next file, in the order of `DataFileRead`.
+    fn take<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        let Some(it) = detached(py, || locked(&self.reads).next().transpose())? else {
+            return Ok(None);
+        };
+        let fields = (
+            it.path,
+            it.format,
+            it.size,
+            it.records,
+            it.sequence_number,
+            it.first_row_id,
+            it.constants,
+            it.must_filter,
+            it.position_deletes,
+            it.equality_scopes,
+        );
+        fields.into_bound_py_any(py).map(Some)
     }
 
-    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<DataFileRead<'py>>> {
-        while self.wave.is_empty() {
-            let reads = self.core();
-            let Some(wave) = detached(py, || reads.next_wave())? else { break };
-            self.wave = wave.into();
-        }
-        let Some(read) = self.wave.pop_front() else { return Ok(None) };
-        let (Batch { rows, file }, row) = (&*read.batch, read.row);
-        Ok(Some(DataFileRead {
-            path: text(rows, entry::FILE_PATH, row),
-            format: text(rows, entry::FILE_FORMAT, row),
-            spec_id: file.spec_id(),
-            partition: values::partition(py, &file.partition, &rows[entry::PARTITION], row)?,
-            records: rows[entry::RECORD_COUNT].long(row),
-            sequence_number: read.sequence_number(),
-            first_row_id: rows[entry::FIRST_ROW_ID].long(row),
-            undecided: read.undecided,
-            position_deletes: read.position_deletes,
-            equality_scopes: read.equality_scopes,
-        }))
+    /// The fields of `DeleteSet`, and of each `DeleteFileRead` in it.
+    fn delete_set<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let files = self.deletes.files.iter().cloned().map(|it| {
+            (
+                it.path,
+                it.format,
+                it.records,
+                it.offset,
+                it.size,
+                it.sequence_number,
+                it.equality_ids,
+            )
+        });
+        (files.collect::<Vec<_>>(), &self.deletes.scopes).into_bound_py_any(py)
     }
 
     /// The rows of the files that were passed over so far.
     #[getter]
-    fn counted(&mut self) -> i64 {
-        self.core().counted
+    fn counted(&self) -> i64 {
+        locked(&self.reads).counted
     }
 
-    /// Data files refer to these by their places.
-    fn delete_files<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<DeleteFileRead<'py>>> {
-        let reads::Reads { deletes, index, .. } = self.core();
-        let files = index.files.iter().map(|file| {
-            let (rows, row) = (&deletes[file.batch].rows, file.row);
-            let ids = entry::EQUALITY_IDS;
-            Ok(DeleteFileRead {
-                path: text(rows, entry::FILE_PATH, row),
-                format: text(rows, entry::FILE_FORMAT, row),
-                records: rows[entry::RECORD_COUNT].long(row),
-                sequence_number: sequence_number(rows, row),
-                offset: rows[entry::CONTENT_OFFSET].long(row),
-                size: rows[entry::CONTENT_SIZE].long(row),
-                equality_ids: values::plain(py, entry::FIELDS[ids].shape, &rows[ids], row)?,
-            })
-        });
-        files.collect()
+    /// The files that were taken so far.
+    #[getter]
+    fn given(&self) -> usize {
+        locked(&self.reads).given
     }
 
-    fn equality_scopes(&mut self) -> Vec<Vec<usize>> {
-        self.core().index.scopes.clone()
+    #[getter]
+    fn equality_ids(&self) -> BTreeSet<i32> {
+        self.deletes.files.iter().flat_map(|it| &it.equality_ids).copied().collect()
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -145,103 +112,136 @@ impl Reads {
     }
 }
 
-/// Tells which of a data file's row groups a filter may match.
+/// A plan of floeberg's own, or the same as plain data.
+#[derive(FromPyObject)]
+enum Planned<'py, T: for<'a> FromPyObject<'a, 'py, Error = PyErr>> {
+    Here(PyRef<'py, Reads>),
+    Elsewhere(T),
+}
+
 #[pyclass(frozen, module = "floeberg._native")]
-pub struct RowGroupFilter(Predicate);
+pub struct RowRequest(Arc<Request>);
 
 #[pymethods]
-impl RowGroupFilter {
+impl RowRequest {
     #[new]
-    fn new(filter: ProjectedFilter) -> PyResult<Self> {
-        Ok(Self(filter.predicate()?))
+    fn new(
+        columns: Vec<Field>,
+        filter: ProjectedFilter,
+        filter_columns: Vec<Field>,
+        kept: Kept,
+    ) -> PyResult<Self> {
+        let (columns, filter_columns) = (columns.into(), filter_columns.into());
+        Ok(Self(Arc::new(Request { columns, filter: filter.predicate()?, filter_columns, kept })))
     }
-
-    fn may_match(&self, group: RowGroup) -> bool {
-        self.0.may_match(&&group)
-    }
 }
 
-/// Of the deleted rows of one data file.
-#[pyclass(frozen, module = "floeberg._native")]
-pub struct Positions(RoaringTreemap);
-
-#[pyfunction]
-pub fn near_vectors(vectors: Vec<VectorRef>) -> Vec<Vec<usize>> {
-    positions::near_groups(&vectors)
-}
-
-#[pyfunction]
-pub fn read_vectors(fetcher: &Object, group: Vec<VectorRef>) -> PyResult<Vec<Positions>> {
-    let store = PythonStore::of(fetcher)?;
-    let vectors = detached(fetcher.py(), || positions::read_vectors(&*store, &group))?;
-    Ok(vectors.into_iter().map(Positions).collect())
-}
-
-#[pyfunction]
-pub fn positions_by_path(
-    py: Python<'_>,
-    location: &str,
-    batches: Vec<Object>,
-) -> PyResult<HashMap<String, Positions>> {
-    let batches = batches.iter().map(import_batch).collect::<PyResult<Vec<_>>>()?;
-    let mut by_path = HashMap::default();
-    detached(py, || {
-        batches.iter().try_for_each(|rows| positions::group_positions(rows, &mut by_path))
-    })
-    .map_err(|error| error.in_file(location))?;
-    Ok(by_path.into_iter().map(|(path, positions)| (path, Positions(positions))).collect())
-}
-
-/// The bits of a boolean array.
-#[pyfunction]
-pub fn live_rows<'py>(
-    py: Python<'py>,
-    deleted: Vec<PyRef<Positions>>,
-    start: u64,
-    count: u64,
-) -> Bound<'py, PyBytes> {
-    PyBytes::new(py, &positions::live_rows(deleted.iter().map(|it| &it.0), start..start + count))
-}
-
+/// It makes one pass at a time. All its passes share the delete files that it has read.
 #[pyclass(module = "floeberg._native")]
-#[derive(Default)]
+pub struct RowReader {
+    /// Only to make it `Sync`.
+    state: Mutex<(Shared, Option<Reader>)>,
+    fetcher: Py<PyAny>,
+}
+
+#[pymethods]
+impl RowReader {
+    #[new]
+    fn new(
+        fetcher: Object,
+        deletes: Planned<DeleteSet>,
+        key_columns: Vec<Field>,
+        mapping: Option<Vec<MappedField>>,
+        decode_orc: Py<PyAny>,
+    ) -> PyResult<Self> {
+        let opener = Arc::new(Opener::new(mapping, Arc::new(orc_decoder(decode_orc))));
+        let deletes = match deletes {
+            Planned::Here(reads) => reads.deletes.clone(),
+            Planned::Elsewhere(deletes) => deletes,
+        };
+        let (store, deletes) =
+            (PythonStore::of(&fetcher)?, Deletes::new(deletes, key_columns, &opener));
+        Ok(Self {
+            state: (Shared { store, opener, deletes }, None).into(),
+            fetcher: fetcher.unbind(),
+        })
+    }
+
+    fn start(&mut self, request: &RowRequest, files: Planned<Vec<DataFile>>, pace: Pace) {
+        let files: Stream<DataFile> = match files {
+            Planned::Here(reads) => {
+                let reads = reads.reads.clone();
+                Box::new(std::iter::from_fn(move || locked(&reads).next()))
+            }
+            Planned::Elsewhere(files) => Box::new(files.into_iter().map(Ok)),
+        };
+        locked(&self.state).1 = Some(Reader::new(request.0.clone(), files, pace));
+    }
+
+    /// The next batches, in one stream for each run of the same schema. None are left at the end.
+    fn take(&mut self, py: Python<'_>) -> PyResult<Vec<ArrowStream>> {
+        let batches = detached(py, || match &mut *locked(&self.state) {
+            (shared, Some(reader)) => reader.next_batches(shared),
+            (_, None) => Err(Error::invalid("no pass has been started")),
+        })?;
+        let runs = batches.chunk_by(|batch, next| batch.schema_ref() == next.schema_ref());
+        runs.map(|run| ArrowStream::of_batches(py, run[0].schema(), run.to_vec())).collect()
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.fetcher)
+    }
+}
+
+fn orc_decoder(function: Py<PyAny>) -> OrcDecoder {
+    Box::new(move |bytes, names| {
+        let batches = Python::attach(|py| {
+            let batches: Vec<Object> = ffi::call(function.bind(py), (bytes, names))?.extract()?;
+            batches.iter().map(import_batch).collect::<PyResult<_>>()
+        });
+        batches.map_err(Error::corrupt)
+    })
+}
+
+fn cells_of(batch: &RecordBatch) -> Vec<Cells> {
+    batch.columns().iter().cloned().map(Cells::of).collect()
+}
+
+/// The bits of a boolean array. The batch has a column for each of the `field_ids`.
+#[pyfunction]
+pub fn matching_rows<'py>(
+    filter: ProjectedFilter,
+    field_ids: Vec<i32>,
+    columns: &Object<'py>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let (predicate, batch) = (filter.predicate()?, import_batch(columns)?);
+    let cells = field_ids.into_iter().zip(cells_of(&batch)).collect();
+    let bits =
+        detached(columns.py(), || filter::matching_rows(&predicate, &cells, batch.num_rows()))?;
+    Ok(PyBytes::new(columns.py(), &bits.sliced()))
+}
+
+/// From each key to the number of its row.
+#[pyclass(frozen, module = "floeberg._native")]
 pub struct KeyMap(keys::KeyMap);
 
 #[pymethods]
 impl KeyMap {
     #[new]
-    fn new() -> Self {
-        Self::default()
+    fn new(keys: &Object) -> PyResult<Self> {
+        let (cells, mut map) = (cells_of(&import_batch(keys)?), keys::KeyMap::default());
+        detached(keys.py(), || map.insert(&cells, |row| row as i64))?;
+        Ok(Self(map))
     }
 
     fn __len__(&self) -> usize {
         self.0.len()
     }
 
-    fn insert_all(&mut self, keys: &Object, number: i64) -> PyResult<()> {
-        let batch = import_batch(keys)?;
-        Ok(detached(keys.py(), || self.0.insert(&batch, |_| number))?)
-    }
-
-    /// Each key's number is that of its row.
-    fn insert_rows(&mut self, keys: &Object) -> PyResult<()> {
-        let batch = import_batch(keys)?;
-        Ok(detached(keys.py(), || self.0.insert(&batch, |row| row as i64))?)
-    }
-
-    /// The bits of a boolean array, set for each row unless its key has a greater number.
-    fn not_above<'py>(&self, keys: &Object<'py>, limit: i64) -> PyResult<Bound<'py, PyBytes>> {
-        let batch = import_batch(keys)?;
-        let mut bits = vec![0xff_u8; batch.num_rows().div_ceil(8)];
-        let clear = |row: usize, number| bits[row / 8] &= !(u8::from(number > limit) << (row % 8));
-        detached(keys.py(), || self.0.look_up(&batch, clear))?;
-        Ok(PyBytes::new(keys.py(), &bits))
-    }
-
     /// The numbers of the rows whose keys are known, in their order.
     fn numbers(&self, keys: &Object) -> PyResult<Vec<i64>> {
-        let (batch, mut numbers) = (import_batch(keys)?, Vec::new());
-        detached(keys.py(), || self.0.look_up(&batch, |_, number| numbers.push(number)))?;
+        let (cells, mut numbers) = (cells_of(&import_batch(keys)?), Vec::new());
+        detached(keys.py(), || self.0.look_up(&cells, |_, number| numbers.push(number)))?;
         Ok(numbers)
     }
 }

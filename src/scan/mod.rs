@@ -3,10 +3,8 @@
 pub mod deletes;
 pub mod explain;
 mod filter;
-pub mod keys;
 pub mod matches;
 pub mod planner;
-pub mod positions;
 pub mod reads;
 pub mod selection;
 mod stream;

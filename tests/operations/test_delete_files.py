@@ -11,7 +11,7 @@ from pyiceberg.io.pyarrow import _dataframe_to_data_files
 from pyiceberg.types import LongType
 
 import floeberg
-from floeberg._rows.files import Opener
+from floeberg._storage.store import Store
 from support import deletes
 from support.histories import WRITES, StreamedHistory
 from support.model import exactly
@@ -27,13 +27,15 @@ def installed():
 
 @pytest.fixture
 def opened(monkeypatch):
-    """How often each Parquet file was opened."""
-    counts, open_file = collections.Counter(), Opener.open
-    monkeypatch.setattr(
-        Opener,
-        "open",
-        lambda self, path, *more: counts.update([path]) or open_file(self, path, *more),
-    )
+    """How often each Parquet file was fetched."""
+    counts, fetch = collections.Counter(), Store.fetch
+
+    def counting(store, requests):
+        counts.update(it["location"] for it in requests if it["location"].endswith(".parquet"))
+        return fetch(store, requests)
+
+    monkeypatch.setattr(Store, "reads_local_files", False)
+    monkeypatch.setattr(Store, "fetch", counting)
     return counts
 
 
@@ -154,4 +156,4 @@ def test_a_limit_stops_early_and_a_reader_stays_near(catalog, opened):
     table, _ = filled(catalog, files=100)
     assert len(table.scan(limit=1).to_arrow()) == 1 and len(opened) == 1
     reader = table.scan().to_arrow_batch_reader()
-    assert len(next(reader)) + len(next(reader)) == 20 and len(opened) <= 4
+    assert len(next(reader)) + len(next(reader)) == 20 and len(opened) <= 5

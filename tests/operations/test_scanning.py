@@ -5,14 +5,15 @@ from decimal import Decimal
 from uuid import UUID
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg import expressions as ex
 from pyiceberg import types as t
 from pyiceberg.typedef import Record
 
 import floeberg
-from floeberg._rows.files import ParquetRows
 from support.model import TRUNCATE
+from support.plain_reader import local
 from support.tables import both, described, needs_reference, routed, table_of
 
 
@@ -144,13 +145,18 @@ def test_names_bind_to_the_schema_that_the_result_shows(catalog):
         (t.StringType(), "{:03}".format),
     ],
 )
-def test_row_groups_are_pruned(catalog, monkeypatch, kind, value):
+def test_row_groups_are_pruned(catalog, kind, value):
     table = table_of(catalog, kind, [])
     table.transaction().set_properties({"write.parquet.row-group-limit": 10}).commit_transaction()
     table.append(
         pa.table({"x": [value(n) for n in range(100)], "y": range(100)}, table.schema().as_arrow())
     )
-    groups, read = [], ParquetRows.read
-    monkeypatch.setattr(ParquetRows, "read", lambda *it: groups.append(it[1]) or read(*it))
+    [task] = table.scan().plan_files()
+    path = local(task.file.file_path)
+    data, footer = bytearray(path.read_bytes()), pq.read_metadata(path)
+    for chunk in (footer.row_group(it).column(0) for it in range(10) if it != 5):
+        data[chunk.data_page_offset : chunk.data_page_offset + 8] = b"\xff" * 8
+    path.write_bytes(data)
     assert routed(table.scan(ex.EqualTo("x", value(55))).to_arrow)["y"].to_pylist() == [55]
-    assert groups == [5]
+    with pytest.raises(floeberg.CorruptManifestError):
+        routed(table.scan(ex.EqualTo("x", value(65))).to_arrow)

@@ -50,8 +50,3 @@ def has_row_lineage() -> bool:
 def plans_on_server(scan: Any) -> bool:
     """Before 0.11 no scan does."""
     return bool(getattr(scan, "_should_use_server_side_planning", bool)())
-
-
-def projection_options() -> dict[str, Any]:
-    """Before 0.11 the projection has no such option."""
-    return {"allow_timestamp_tz_mismatch": True} if _is_at_least(0, 11) else {}

@@ -151,47 +151,51 @@ class WrittenList(TypedDict):
     added_rows: int
 
 
-class DataFileRead(TypedDict):
+class Field(NamedTuple):
+    """`src/data/schema.rs` explains it, and `src/data/task.rs` the files below."""
+
+    id: int
+    name: str
+    is_required: bool
+    doc: str | None
+    kind: ValueType
+    children: Sequence[Field]
+    initial_default: bytes | None
+    as_dictionary: bool = False
+
+
+class MappedField(NamedTuple):
+    id: int | None
+    names: Sequence[str]
+    children: Sequence[MappedField]
+
+
+class DataFileRead(NamedTuple):
     path: str
     format: str
-    spec_id: int
-    partition: Sequence[Any]
-    records: int
+    size: int | None
+    records: int | None
     sequence_number: int
     first_row_id: int | None
-    # The numbers of the tests that the rows have to decide.
-    undecided: list[int]
-    position_deletes: list[int]
-    equality_scopes: list[int]
+    constants: Sequence[tuple[int, bytes]]
+    must_filter: bool
+    position_deletes: Sequence[int]
+    equality_scopes: Sequence[int]
 
 
-class DeleteFileRead(TypedDict):
+class DeleteFileRead(NamedTuple):
     path: str
     format: str
     records: int
-    sequence_number: int
-    offset: int | None
-    size: int | None
-    equality_ids: list[int] | None
+    offset: int | None = None
+    size: int | None = None
+    sequence_number: int = 0
+    equality_ids: Sequence[int] = ()
 
 
-class VectorRef(NamedTuple):
-    location: str
-    offset: int
-    size: int
-    cardinality: int
-
-
-class ColumnChunk(NamedTuple):
-    nulls: int | None
-    lower: bytes | None
-    upper: bytes | None
-
-
-class RowGroup(NamedTuple):
-    rows: int
-    # By field id.
-    columns: dict[int, ColumnChunk]
+class DeleteSet(NamedTuple):
+    files: Sequence[DeleteFileRead]
+    scopes: Sequence[Sequence[int]] = ()
 
 
 class Traffic(TypedDict):

@@ -1,7 +1,9 @@
 """A scan's rows and their count."""
 
+import contextlib
+import copy
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -10,30 +12,39 @@ from pyiceberg.expressions import AlwaysTrue
 from pyiceberg.io.pyarrow import ArrowScan, schema_to_pyarrow
 from pyiceberg.schema import Schema
 from pyiceberg.table import DataScan, FileScanTask
+from pyiceberg.table.metadata import TableMetadata
 
 from floeberg import _native
 from floeberg._bridge import compat
 from floeberg._bridge.binding import bind
+from floeberg._bridge.fields import metadata_columns
+from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.hooks import Original
-from floeberg._bridge.types import DataFileRead
-from floeberg._operations.plan import Plan, filter_of, plan_of
-from floeberg._rows.reader import RowReader
-from floeberg._rows.scans import Files, batches, files_of, files_of_tasks, table_of
+from floeberg._bridge.tasks import files_of_tasks
+from floeberg._operations.plan import filter_of, plan_of
+from floeberg._operations.read import Files, RowReader, plan_reads, request_for
 from floeberg._storage.store import Store
 
 
 def to_arrow(_: Original, scan: DataScan, dictionary_columns: Iterable[str] = ()) -> pa.Table:
-    schema = scan.projection()
-    reader, files = _open(scan, "rows", schema, dictionary_columns)
-    return table_of(batches(reader, files.data, scan.limit), schema)
+    schema = _result_schema(scan)
+    with _opened(scan, "rows", schema, dictionary_columns) as (reader, request, files):
+        return reader.table(request, files, schema, scan.limit)
 
 
 def to_arrow_batch_reader(
     _: Original, scan: DataScan, dictionary_columns: Iterable[str] = ()
 ) -> pa.RecordBatchReader:
-    schema = schema_to_pyarrow(scan.projection())
-    reader, files = _open(scan, "rows", scan.projection(), dictionary_columns)
-    found = batches(reader, files.data, scan.limit)
+    result, logging = _result_schema(scan), contextlib.ExitStack()
+    reader, request, files = logging.enter_context(
+        _opened(scan, "rows", result, dictionary_columns)
+    )
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with logging:
+            yield from reader.batches(request, files, scan.limit)
+
+    schema, found = schema_to_pyarrow(result), batches()
     if dictionary_columns and (first := next(found, None)) is not None:
         found = itertools.chain([first], found)
         fields = (
@@ -44,49 +55,57 @@ def to_arrow_batch_reader(
 
 
 def count(_: Original, scan: DataScan) -> int:
-    scan.projection()  # It refuses an unknown snapshot or column.
-    reader, files = _open(scan, "count", Schema(), ())
-    limit, read = scan.limit, 0
-
-    def total() -> int:
-        return read + files.counted()
-
-    for rows in reader.in_order(reader.count, files.data):
-        read += rows
-        if limit is not None and total() >= limit:
-            break
-    return total() if limit is None else max(min(total(), limit), 0)
+    _result_schema(scan)  # It refuses an unknown snapshot or column.
+    with _opened(scan, "count", Schema(), ()) as (reader, request, files):
+        total = sum(map(len, reader.batches(request, files, scan.limit)))
+        total += files.counted if isinstance(files, _native.Reads) else 0
+    return total if scan.limit is None else max(min(total, scan.limit), 0)
 
 
-def _open(
+def _result_schema(scan: DataScan) -> Schema:
+    """Selected metadata columns come last. A table's own column hides its namesake."""
+    names = {it.name for schema in scan.table_metadata.schemas for it in schema.fields}
+    wanted = set(scan.selected_fields) - names
+    if not (more := [it for it in metadata_columns(scan.table_metadata) if it.name in wanted]):
+        return scan.projection()
+    own = copy.copy(scan)
+    own.selected_fields = tuple(set(scan.selected_fields) - {it.name for it in more})
+    return Schema(*own.projection().fields, *more)
+
+
+@contextlib.contextmanager
+def _opened(
     scan: DataScan,
     purpose: Literal["rows", "count"],
     result: Schema,
     dictionary_columns: Iterable[str],
-) -> tuple[RowReader, Files]:
+) -> Iterator[tuple[RowReader, _native.RowRequest, Files]]:
+    metadata, store, encoded = scan.table_metadata, Store(scan.io), set(dictionary_columns)
     has_own_planner = type(scan).plan_files is not DataScan.plan_files or "plan_files" in vars(scan)
     if has_own_planner or compat.plans_on_server(scan):
-        row_filter = filter_of(scan)
-        files = files_of_tasks(scan.plan_files(), row_filter, scan.io)
-    else:
-        row_filter = (plan := plan_of(scan)).row_filter
-        files = files_of(_native.Reads(plan.native, purpose))
-        files = files._replace(data=_logged(files.data, plan))
-    metadata = scan.table_metadata
-    return RowReader(
-        metadata, Store(scan.io), row_filter, files.deletes, result, dictionary_columns
-    ), files
-
-
-def _logged(files: Iterable[DataFileRead], plan: Plan) -> Iterator[DataFileRead]:
-    """The plan goes on beside the reading, and a limit may end it early."""
-    count = 0
+        yield _of_tasks(scan.plan_files(), metadata, store, result, filter_of(scan), encoded)
+        return
+    plan = plan_of(scan)
+    reads = plan_reads(metadata, plan.native, purpose)
+    request = request_for(metadata, result, plan.row_filter, dictionary_columns=encoded)
     try:
-        for file in files:
-            count += 1
-            yield file
+        yield RowReader(metadata, store, reads), request, reads
     finally:
-        plan.log(f"{count} read")
+        # The plan goes on beside the reading, and a limit may end it early.
+        plan.log(f"{reads.given} read")
+
+
+def _of_tasks(
+    tasks: Iterable[FileScanTask],
+    metadata: TableMetadata,
+    store: Store,
+    result: Schema,
+    row_filter: RowFilter,
+    dictionary_columns: Collection[str],
+) -> tuple[RowReader, _native.RowRequest, Files]:
+    files, deletes = files_of_tasks(tasks, row_filter, metadata, store.get)
+    request = request_for(metadata, result, row_filter, dictionary_columns=dictionary_columns)
+    return RowReader(metadata, store, deletes), request, files
 
 
 def remember_filter(
@@ -121,10 +140,11 @@ def read_tasks(
         raise compat.LeftToPyIcebergError("the scan was made without floeberg")
     metadata, result = scan._table_metadata, scan._projected_schema
     row_filter = bind(expression, [result, metadata.schema()], case_sensitive=scan._case_sensitive)
-    files = files_of_tasks(tasks, row_filter, scan._io)
     encoded = getattr(scan, "_dictionary_columns", ())
-    reader = RowReader(metadata, Store(scan._io), row_filter, files.deletes, result, encoded)
-    return batches(reader, files.data, scan._limit)
+    reader, request, files = _of_tasks(
+        tasks, metadata, Store(scan._io), result, row_filter, encoded
+    )
+    return reader.batches(request, files, scan._limit)
 
 
 def project_list(

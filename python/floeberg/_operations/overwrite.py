@@ -19,9 +19,9 @@ from floeberg._bridge.new_files import new_files
 from floeberg._commit.change import Step, Target, View
 from floeberg._operations.append import appending
 from floeberg._operations.delete import delete, filter_for_deletes
-from floeberg._operations.upsert import columns_of, in_table_schema
+from floeberg._operations.keys import matching
+from floeberg._operations.upsert import in_table_schema
 from floeberg._operations.write import Rows, check_rows, write_rows, written_files
-from floeberg._rows.matching import Matcher
 
 _ISOLATION = properties.UPDATE_ISOLATION.name
 
@@ -52,11 +52,8 @@ def _checked_for_nulls(
 ) -> Iterator[pa.RecordBatch]:
     """A scan's NOT IN gives a null, but a delete's leaves it. Written back, it would be doubled."""
     for batch in rows.to_batches() if isinstance(rows, pa.Table) else rows:
-        columns = columns_of(in_table_schema(pa.table(batch), metadata), metadata)
-        scanned, deleted = (
-            Matcher(it).matches(list(range(len(it.tests))), columns, len(batch))
-            for it in (scanning, deleting)
-        )
+        own = in_table_schema(pa.table(batch), metadata)
+        scanned, deleted = (matching(own, metadata.schema(), it) for it in (scanning, deleting))
         if pc.and_not(scanned, deleted).true_count:
             tests = (it for it in scanning.tests if it.passes_null and it not in deleting.tests)
             name = metadata.schema().find_column_name(next(tests).field_id)

@@ -29,11 +29,9 @@ from floeberg._bridge.scans import select
 from floeberg._commit.change import Expectations, Step, Target, View
 from floeberg._operations.append import appending
 from floeberg._operations.delete import delete
+from floeberg._operations.keys import key_filter, keys_of
+from floeberg._operations.read import RowReader, plan_reads, request_for
 from floeberg._operations.write import check_rows, write_rows
-from floeberg._rows.files import Layout
-from floeberg._rows.matching import Columns, KeyFilter, key_batch
-from floeberg._rows.reader import RowReader
-from floeberg._rows.scans import batches, files_of, table_of
 from floeberg._storage.manifests import manifests_of
 
 
@@ -72,17 +70,18 @@ def upsert(
     metadata = view.metadata
     check_rows(metadata, given)
     source = in_table_schema(given, metadata)
-    keys = KeyFilter(columns_of(source, metadata), key)
-    if len(keys.rows) < len(source):
+    keys = keys_of(source, metadata.schema(), key)
+    with_keys, row_of_key = key_filter(keys, key), _native.KeyMap(keys)
+    if len(row_of_key) < len(source):
         raise ValueError(
             "Duplicate rows found in source dataset based on the key columns. No upsert executed"
         )
-    found = _matching_rows(view, target, keys)
-    numbers = pa.array(keys.rows.numbers(key_batch(columns_of(found, metadata), key)), pa.int64())
+    found = _matching_rows(view, target, with_keys)
+    numbers = pa.array(row_of_key.numbers(keys_of(found, metadata.schema(), key)), pa.int64())
     in_order = found.take(pc.sort_indices(numbers))
     if seen is not None and (len(seen) != len(found) or _differ(seen, in_order).true_count):
         raise ValidationException("Rows with the upsert's keys were concurrently changed")
-    expected = Expectations(RowFilter(keys.root), properties.MERGE_ISOLATION.name)
+    expected = Expectations(with_keys, properties.MERGE_ISOLATION.name)
     changes = [replace(view.change(Operation.DELETE, target), expectations=expected, is_empty=True)]
     if updates and len(found):
         if pc.count_distinct(numbers).as_py() < len(numbers):
@@ -93,8 +92,7 @@ def upsert(
             )
         changed = numbers.filter(_differ(source.take(numbers), found)).sort()
         if len(changed):
-            changed_keys = KeyFilter(columns_of(source.take(changed), metadata), key)
-            for change in delete(view, target, changed_keys, ""):
+            for change in delete(view, target, key_filter(keys.take(changed), key), ""):
                 own = change.expectations._replace(rows=None, isolation_property=None)
                 changes.append(replace(change, expectations=own))
             changes.append(appending(view, target, write_rows(view, given.take(changed))))
@@ -132,17 +130,12 @@ def _one_batch(rows: pa.Table) -> pa.RecordBatch:
     )
 
 
-def columns_of(batch: pa.RecordBatch, metadata: TableMetadata) -> Columns:
-    """Of a batch in the table's schema."""
-    return Layout(batch.schema, metadata.schema(), metadata).columns(batch, {})
-
-
-def _matching_rows(view: View, target: Target, keys: KeyFilter) -> pa.RecordBatch:
+def _matching_rows(view: View, target: Target, row_filter: RowFilter) -> pa.RecordBatch:
     metadata, schema = view.metadata, view.metadata.schema()
     manifests = manifests_of(view.store, [view.head(target.branch)])
-    files = files_of(_native.Reads(select(metadata, manifests, keys), "rows"))
-    reader = RowReader(metadata, view.store, keys, files.deletes, schema)
-    return _one_batch(table_of(batches(reader, files.data, None), schema))
+    reads = plan_reads(metadata, select(metadata, manifests, row_filter))
+    request = request_for(metadata, schema, row_filter)
+    return _one_batch(RowReader(metadata, view.store, reads).table(request, reads, schema))
 
 
 def _differ(new: pa.RecordBatch, old: pa.RecordBatch) -> pa.Array:

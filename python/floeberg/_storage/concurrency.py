@@ -83,13 +83,12 @@ def in_order(
     work: Callable[[Item], T],
     items: Iterable[Item],
     expected_bytes: Callable[[Item], int] = lambda _: 0,
-    first_calls: int = _FIRST_REQUESTS,
 ) -> Generator[T]:
     """Like `map`, but it works on a bounded number of items, and of bytes, ahead."""
     items = iter(items)
     first = list(itertools.islice(items, 2))
     threads = concurrent_requests() if len(first) > 1 else 1
-    tasks, window = Tasks[T](threads), min(threads, first_calls)
+    tasks, window = Tasks[T](threads), min(threads, _FIRST_REQUESTS)
     try:
         for item in itertools.chain(first, items):
             while len(tasks) >= window or not tasks.has_room(expected_bytes(item)):

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int32Type, Int64Type};
-use arrow_array::{Array, RecordBatch};
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef};
 use foldhash::HashMap;
 use roaring::RoaringTreemap;
 
+use crate::data::values::Cells;
 use crate::io::{FileRef, Store};
+use crate::spec::datum::Datum;
 use crate::{Error, Result, limits};
 
 const MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
@@ -58,32 +60,39 @@ pub fn near_groups(vectors: &[VectorRef]) -> Vec<Vec<usize>> {
     groups
 }
 
-/// Reads one of the [`near_groups`] with one request.
-pub fn read_vectors(store: &dyn Store, group: &[VectorRef]) -> Result<Vec<RoaringTreemap>> {
-    let Some(VectorRef { location, .. }) = group.first() else { return Ok(Vec::new()) };
-    let read = || {
-        let ranges = group.iter().map(VectorRef::range).collect::<Result<Vec<_>>>()?;
-        let whole = ranges
-            .iter()
-            .fold(ranges[0].clone(), |all, it| all.start.min(it.start)..all.end.max(it.end));
-        let file = FileRef { range: Some(whole.clone()), ..FileRef::at(location) };
-        let source = store.fetch(&[&file])?.next().ok_or_else(|| damaged("it was not fetched"))?;
-        let bytes = source?.load(&file)?;
-        let decode = |(vector, range): (&VectorRef, Range<u64>)| {
-            let blob =
-                bytes.get((range.start - whole.start) as usize..(range.end - whole.start) as usize);
-            let decoded =
-                blob.ok_or_else(|| damaged("the file ends within it")).and_then(decode_vector);
-            decoded
-                .and_then(|it| match it.len() as i64 == vector.cardinality {
-                    true => Ok(it),
-                    false => Err(damaged("its cardinality is not the manifest's record count")),
-                })
-                .map_err(|error| error.at(range.start as usize))
-        };
-        group.iter().zip(ranges).map(decode).collect::<Result<_>>()
+/// Reads each of the [`near_groups`] with one request, and gives their vectors in that order.
+pub fn read_vectors(
+    store: &dyn Store,
+    vectors: &[VectorRef],
+    groups: &[Vec<usize>],
+) -> Result<Vec<RoaringTreemap>> {
+    let ranges = vectors.iter().map(|it| it.range().map_err(|error| error.in_file(&it.location)));
+    let ranges = ranges.collect::<Result<Vec<_>>>()?;
+    let request = |group: &Vec<usize>| {
+        let end = group.iter().map(|at| ranges[*at].end).fold(0, u64::max);
+        let range = Some(ranges[group[0]].start..end);
+        FileRef { range, ..FileRef::at(&vectors[group[0]].location) }
     };
-    read().map_err(|error| error.in_file(location))
+    let (requests, mut read) = (Vec::from_iter(groups.iter().map(request)), Vec::new());
+    let sources = store.fetch(&Vec::from_iter(&requests))?;
+    for ((group, file), source) in groups.iter().zip(&requests).zip(sources) {
+        let bytes = source?.load(file).map_err(|error| error.in_file(&file.location))?;
+        for (vector, range) in group.iter().map(|at| (&vectors[*at], &ranges[*at])) {
+            let start = (range.start - ranges[group[0]].start) as usize;
+            let blob = bytes.get(start..start + vector.size as usize);
+            let decoded = decode_listed(blob, vector.cardinality);
+            read.push(decoded.map_err(|it| it.at(range.start as usize).in_file(&file.location))?);
+        }
+    }
+    Ok(read)
+}
+
+fn decode_listed(blob: Option<&[u8]>, cardinality: i64) -> Result<RoaringTreemap> {
+    let vector = decode_vector(blob.ok_or_else(|| damaged("the file ends within it"))?)?;
+    match vector.len() as i64 == cardinality {
+        true => Ok(vector),
+        false => Err(damaged("its cardinality is not the manifest's record count")),
+    }
 }
 
 /// A big-endian length, the magic, a 64-bit roaring bitmap, and the CRC-32 of those two.
@@ -106,28 +115,22 @@ fn damaged(reason: impl std::fmt::Display) -> Error {
     Error::corrupt(format_args!("the deletion vector is damaged: {reason}"))
 }
 
-/// Groups rows of a position-delete file: a dictionary of paths, and positions.
+/// Groups rows of a position-delete file, which has paths and positions.
 pub fn group_positions(
-    rows: &RecordBatch,
+    columns: &[ArrayRef],
     by_path: &mut HashMap<String, RoaringTreemap>,
 ) -> Result<()> {
     let misfit = || Error::corrupt("a position delete lacks its path or its position");
-    let [paths, positions] = rows.columns() else { return Err(misfit()) };
-    let paths = paths
-        .as_dictionary_opt::<Int32Type>()
-        .filter(|it| it.logical_null_count() == 0)
-        .ok_or_else(misfit)?;
-    let names = paths.values().as_string_opt::<i32>().ok_or_else(misfit)?;
+    let [paths, positions] = columns else { return Err(misfit()) };
     let positions = positions.as_primitive_opt::<Int64Type>().filter(|it| it.null_count() == 0);
-    let mut rest = &positions.ok_or_else(misfit)?.values()[..];
-    for run in paths.keys().values().chunk_by(|key, next| key == next) {
-        let (of_run, name) =
-            (rest.split_off(..run.len()).unwrap_or_default(), names.value(run[0] as usize));
-        let valid = of_run.iter().filter_map(|position| u64::try_from(*position).ok());
-        match by_path.get_mut(name) {
-            Some(known) => known.extend(valid),
-            None => drop(by_path.insert(name.into(), valid.collect())),
-        }
+    let (positions, paths) = (positions.ok_or_else(misfit)?.values(), Cells::of(paths.clone()));
+    let (path_at, mut start) = (paths.getter()?, 0);
+    while start < positions.len() {
+        let path @ Some(Datum::Bytes(name)) = path_at(start) else { return Err(misfit()) };
+        let count = (start..positions.len()).take_while(|row| path_at(*row) == path).count();
+        let run = positions[start..start + count].iter().filter_map(|it| u64::try_from(*it).ok());
+        by_path.entry(String::from_utf8_lossy(name).into()).or_default().extend(run);
+        start += count;
     }
     Ok(())
 }

@@ -1,0 +1,105 @@
+"""A table's fields, as the reader of data files takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from pyiceberg import types as t
+from pyiceberg.conversions import to_bytes
+from pyiceberg.schema import Schema
+from pyiceberg.table import name_mapping
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.transforms import IdentityTransform
+
+from floeberg._bridge.filters import RowFilter
+from floeberg._bridge.types import Field, MappedField, ValueType, value_type
+
+ROW_ID = t.NestedField(2147483540, "_row_id", t.LongType())
+LAST_UPDATED = t.NestedField(2147483539, "_last_updated_sequence_number", t.LongType())
+_FILE = t.NestedField(2147483646, "_file", t.StringType(), required=True)
+_POSITION = t.NestedField(2147483645, "_pos", t.LongType(), required=True)
+
+
+def metadata_columns(metadata: TableMetadata) -> list[t.NestedField]:
+    return [_FILE, _POSITION, *([ROW_ID, LAST_UPDATED] if metadata.format_version >= 3 else [])]
+
+
+def field_of(field: t.NestedField) -> Field:
+    own, default = field.field_type, None
+    children: Sequence[t.NestedField] = ()
+    if isinstance(own, t.StructType):
+        kind, children = ValueType("struct"), own.fields
+    elif isinstance(own, t.ListType):
+        kind, children = ValueType("list"), [own.element_field]
+    elif isinstance(own, t.MapType):
+        kind, children = ValueType("map"), [own.key_field, own.value_field]
+    else:
+        assert isinstance(own, t.PrimitiveType)
+        kind = value_type(own)
+        default = None if field.initial_default is None else to_bytes(own, field.initial_default)
+    parts = list(map(field_of, children))
+    return Field(
+        field.field_id, field.name, field.required, field.doc or None, kind, parts, default
+    )
+
+
+def path_to(fields: Iterable[t.NestedField], field_id: int) -> list[t.NestedField]:
+    """From a top-level field, through structs. It is empty if there is no such way."""
+    for field in fields:
+        if field.field_id == field_id:
+            return [field]
+        if isinstance(kind := field.field_type, t.StructType) and (
+            rest := path_to(kind.fields, field_id)
+        ):
+            return [field, *rest]
+    return []
+
+
+def key_columns(metadata: TableMetadata, field_ids: Iterable[int]) -> list[Field]:
+    """In their latest types. A column that was dropped still applies."""
+    schemas = _newest_first(metadata)
+    paths = (next(filter(None, (path_to(it.fields, id) for it in schemas)), []) for id in field_ids)
+    return [_branch(path) for path in paths if path]
+
+
+def filter_columns(metadata: TableMetadata, result: Schema, row_filter: RowFilter) -> list[Field]:
+    """In the types that the filter was bound to, which for time travel may be earlier ones."""
+    schemas, columns = [*_newest_first(metadata), result], []
+    for field_id, kind in {it.field_id: it.field_type for it in row_filter.tests}.items():
+        if not (paths := list(filter(None, (path_to(it.fields, field_id) for it in schemas)))):
+            raise ValueError(f"a filter cannot test field {field_id}, which is in a list or a map")
+        columns.append(_branch(next((it for it in paths if it[-1].field_type == kind), paths[0])))
+    return columns
+
+
+def _newest_first(metadata: TableMetadata) -> list[Schema]:
+    return [metadata.schema(), *reversed(metadata.schemas)]
+
+
+def _branch(path: Sequence[t.NestedField]) -> Field:
+    """Each struct keeps only the field that leads to the path's end."""
+    first, *rest = path
+    if not isinstance(first.field_type, t.StructType):
+        return field_of(first)
+    children = [_branch(rest)] if rest else []
+    return Field(first.field_id, first.name, False, None, ValueType("struct"), children, None)
+
+
+def mapping_of(metadata: TableMetadata) -> list[MappedField] | None:
+    def mapped(field: name_mapping.MappedField) -> MappedField:
+        return MappedField(field.field_id, field.names, list(map(mapped, field.fields)))
+
+    mapping = metadata.name_mapping()
+    return None if mapping is None else list(map(mapped, mapping.root))
+
+
+def identities_of(metadata: TableMetadata) -> dict[int, list[tuple[int, int]]]:
+    """For each spec: the positions of its identity fields, with the ids of their columns."""
+    return {
+        spec.spec_id: [
+            (position, field.source_id)
+            for position, field in enumerate(spec.fields)
+            if isinstance(field.transform, IdentityTransform)
+        ]
+        for spec in metadata.partition_specs
+    }

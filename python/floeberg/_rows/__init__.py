@@ -1,1 +1,0 @@
-"""Reads the rows of data files: PyArrow decodes, floeberg filters, and PyIceberg projects."""

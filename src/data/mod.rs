@@ -1,0 +1,20 @@
+//! From planned data files to the batches of a result.
+//!
+//! [`reader`] cuts files into pieces and runs them on all threads. A [`file`] of any format decodes
+//! to Arrow batches. [`layout`] finds the table's fields in them, [`projection`] gives them the
+//! table's shape, and [`rows`] keeps those that pass the [`filter`] and that no delete removes.
+
+mod avro;
+pub mod file;
+pub mod filter;
+mod input;
+mod layout;
+mod pages;
+mod parquet;
+pub mod projection;
+pub mod reader;
+pub mod rows;
+pub mod schema;
+mod statistics;
+pub mod task;
+pub mod values;

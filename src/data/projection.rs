@@ -1,0 +1,210 @@
+//! Gives a decoded batch the table's fields, names and types.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{
+    Array, ArrayRef, GenericListArray, MapArray, OffsetSizeTrait, RecordBatch, StructArray,
+    make_array, new_null_array,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_schema::DataType;
+
+use super::layout::{Stored, children_of};
+use super::schema::{Field, Kind, entries_field};
+use super::values::{array_of, promoted, with_keys_of};
+use crate::spec::datum::Datum;
+use crate::spec::types::Primitive;
+use crate::{Error, Result};
+
+/// A file's identity partition values, by field id, encoded as bounds are.
+pub type Constants = [(i32, Vec<u8>)];
+
+/// `stored` describes the batch's columns.
+pub fn project(
+    batch: &RecordBatch,
+    stored: &Stored,
+    wanted: &[Field],
+    constants: &Constants,
+) -> Result<Vec<ArrayRef>> {
+    let projector = Projector { constants, hidden: None };
+    projector.fields(batch.columns(), batch.num_rows(), &stored.children, wanted)
+}
+
+/// The partition value that takes the place of a field's column, if one does.
+pub fn constant_for<'a>(
+    id: i32,
+    stored: Option<&Stored>,
+    constants: &'a Constants,
+) -> Option<&'a [u8]> {
+    let (_, value) = constants.iter().find(|(known, _)| *known == id)?;
+    stored.is_none_or(|it| it.is_guessed).then_some(value)
+}
+
+/// `is_ordered` tells of the dictionary at a place.
+pub fn struct_of(
+    fields: &[Field],
+    columns: Vec<ArrayRef>,
+    nulls: Option<NullBuffer>,
+    rows: usize,
+    is_ordered: impl Fn(usize) -> bool,
+) -> Result<StructArray> {
+    let described = fields.iter().zip(&columns).enumerate().map(|(at, (field, column))| {
+        let is_dictionary = matches!(column.data_type(), DataType::Dictionary(..));
+        let has_nulls = field.is_required && column.is_nullable();
+        let field = field.arrow_field(column.data_type().clone(), has_nulls);
+        field.with_dict_is_ordered(is_dictionary && is_ordered(at))
+    });
+    Ok(StructArray::try_new_with_length(described.collect(), columns, nulls, rows)?)
+}
+
+/// PyArrow's casts refuse a required field with nulls, even where a struct around it is null.
+fn without_hidden_nulls(column: ArrayRef, hidden: Option<&NullBuffer>) -> ArrayRef {
+    if !column.nulls().zip(hidden).is_some_and(|(own, hidden)| hidden.contains(own)) {
+        return column;
+    }
+    column.to_data().into_builder().nulls(None).build().map_or(column, make_array)
+}
+
+#[derive(Clone, Copy)]
+struct Projector<'a> {
+    constants: &'a Constants,
+    /// The rows in which a struct around the fields is null.
+    hidden: Option<&'a NullBuffer>,
+}
+
+impl Projector<'_> {
+    fn fields(
+        &self,
+        columns: &[ArrayRef],
+        rows: usize,
+        stored: &[Stored],
+        wanted: &[Field],
+    ) -> Result<Vec<ArrayRef>> {
+        let column = |(at, field): (usize, &Field)| {
+            // Most files have the fields in the table's order.
+            let mut places = (at..stored.len()).chain(0..at.min(stored.len()));
+            let place = places.find(|it| stored[*it].id == Some(field.id));
+            let own = place.and_then(|at| Some((columns.get(at)?, &stored[at])));
+            let column = match (constant_for(field.id, own.map(|it| it.1), self.constants), own) {
+                (None, Some((array, stored))) => self.field(array, stored, field),
+                (None, None) => self.absent(field, rows),
+                (constant, _) => repeated(field, constant, rows),
+            };
+            let column = column.map_err(|error| error.in_field(&field.name))?;
+            Ok(without_hidden_nulls(column, self.hidden.filter(|_| field.is_required)))
+        };
+        wanted.iter().enumerate().map(column).collect()
+    }
+
+    /// A struct is null, unless a partition value lies within it.
+    fn absent(&self, field: &Field, rows: usize) -> Result<ArrayRef> {
+        if field.kind != Kind::Struct {
+            return repeated(field, field.initial_default.as_deref(), rows);
+        }
+        let nulls = (!self.has_constant(field)).then(|| NullBuffer::new_null(rows));
+        self.nested(&[], nulls, rows, &[], field)
+    }
+
+    fn has_constant(&self, field: &Field) -> bool {
+        constant_for(field.id, None, self.constants).is_some()
+            || field.children.iter().any(|it| self.has_constant(it))
+    }
+
+    fn nested(
+        &self,
+        columns: &[ArrayRef],
+        nulls: Option<NullBuffer>,
+        rows: usize,
+        stored: &[Stored],
+        wanted: &Field,
+    ) -> Result<ArrayRef> {
+        let (fields, hidden) = (&wanted.children, NullBuffer::union(self.hidden, nulls.as_ref()));
+        let inner = Projector { hidden: hidden.as_ref(), ..*self };
+        let columns = inner.fields(columns, rows, stored, fields)?;
+        let is_ordered = |at: usize| stored.iter().any(|it| it.is_ordered_as(&fields[at]));
+        Ok(Arc::new(struct_of(fields, columns, nulls, rows, is_ordered)?))
+    }
+
+    /// For the items of a list or a map.
+    fn within(&self) -> Self {
+        Self { hidden: None, ..*self }
+    }
+
+    fn field(&self, array: &ArrayRef, stored: &Stored, wanted: &Field) -> Result<ArrayRef> {
+        Ok(match (wanted.kind, array.data_type()) {
+            (Kind::Primitive(kind), _) if wanted.as_dictionary => promoted(array, kind)?,
+            (Kind::Primitive(kind), _) => with_keys_of(&stored.data_type, promoted(array, kind)?),
+            (_, DataType::Null) => self.absent(wanted, array.len())?,
+            (Kind::Struct, DataType::Struct(_)) => {
+                let (columns, nulls) = (array.as_struct().columns(), array.nulls().cloned());
+                self.nested(columns, nulls, array.len(), &stored.children, wanted)?
+            }
+            (Kind::List, DataType::List(_)) => self.list::<i32>(array, stored, wanted)?,
+            (Kind::List, DataType::LargeList(_)) => self.list::<i64>(array, stored, wanted)?,
+            (Kind::Map, DataType::Map(..)) => {
+                self.map(array, array.as_map().offsets(), array.as_map().entries(), stored, wanted)?
+            }
+            (Kind::Map, DataType::List(pair))
+                if matches!(pair.data_type(), DataType::Struct(_)) =>
+            {
+                let list = array.as_list::<i32>();
+                self.map(array, list.offsets(), list.values().as_struct(), stored, wanted)?
+            }
+            _ => return Err(misfit()),
+        })
+    }
+
+    fn list<Offset: OffsetSizeTrait>(
+        &self,
+        array: &ArrayRef,
+        stored: &Stored,
+        wanted: &Field,
+    ) -> Result<ArrayRef> {
+        let ([stored], [element]) = (&stored.children[..], &wanted.children[..]) else {
+            return Err(misfit());
+        };
+        let list = array.as_list::<Offset>();
+        let values = self.within().field(list.values(), stored, element)?;
+        let field = element.arrow_field(values.data_type().clone(), values.is_nullable());
+        let (offsets, nulls) = (list.offsets().clone(), list.nulls().cloned());
+        Ok(Arc::new(GenericListArray::try_new(field.into(), offsets, values, nulls)?))
+    }
+
+    fn map(
+        &self,
+        array: &ArrayRef,
+        offsets: &OffsetBuffer<i32>,
+        entries: &StructArray,
+        stored: &Stored,
+        wanted: &Field,
+    ) -> Result<ArrayRef> {
+        let sides = entries.columns().iter().zip(&stored.entries().children).zip(&wanted.children);
+        let sides =
+            sides.map(|((array, stored), wanted)| self.within().field(array, stored, wanted));
+        let sides = sides.collect::<Result<Vec<_>>>()?;
+        let are_pairs = children_of(&stored.entries().data_type).len() == 2;
+        if !are_pairs || !matches!(&sides[..], [keys, _] if keys.logical_null_count() == 0) {
+            return Err(misfit());
+        }
+        let entries = struct_of(&wanted.children, sides, None, entries.len(), |_| false)?;
+        let (field, nulls) = (entries_field(entries.fields().clone()), array.nulls().cloned());
+        Ok(Arc::new(MapArray::try_new(field, offsets.clone(), entries, nulls, false)?))
+    }
+}
+
+/// One value, encoded as a bound is, or null, for each row.
+pub fn repeated(field: &Field, value: Option<&[u8]>, rows: usize) -> Result<ArrayRef> {
+    let (Kind::Primitive(kind), Some(bytes)) = (field.kind, value) else {
+        return Ok(new_null_array(&field.arrow_type(), rows));
+    };
+    let opaque = (kind == Primitive::Opaque).then_some(Datum::Bytes(bytes));
+    let value = kind.bound(bytes).or(opaque).ok_or_else(|| {
+        Error::corrupt(format_args!("its partition value or its default is no {kind}"))
+    })?;
+    array_of(kind, std::iter::repeat_n(Some(value), rows))
+}
+
+fn misfit() -> Error {
+    Error::corrupt("the column is nested otherwise than the table's field")
+}
