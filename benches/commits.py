@@ -53,7 +53,7 @@ def rest_catalog():
 
 def small_append(name, shape):
     source, work = tables.table(shape), "a 10-row append"
-    aim = 20 if shape.commits >= 1000 else 1
+    aim = 30 if shape.commits >= 1000 else 1
     with tables.copies(source) as fresh:
         yield from against_stock(work, name, append, total("records"), aim, fresh)
     if shape.commits <= 1000:
@@ -126,10 +126,12 @@ def change_rows(name, shape):
     changes = {"a delete of one row": delete, "an upsert of 100 rows": upsert(100)}
     with tables.copies(source) as fresh:
         for label, change in changes.items():
-            yield from against_stock("changing rows", f"{label}, {name}", change, answer, 30, fresh)
+            yield from against_stock(
+                "changing rows", f"{label}, {name}", change, answer, 100, fresh
+            )
         label = f"an upsert of 10,000 rows, {name}"
         yield from timing.against_slow_stock(
-            "changing rows", label, upsert(min(10_000, count)), answer, 30, fresh
+            "changing rows", label, upsert(min(10_000, count)), answer, 100, fresh
         )
 
 
@@ -217,4 +219,4 @@ def rewriting(name, shape):
     with tables.copies(source, **merging) as fresh:
         for action in (merge, delete, overwrite, empty):
             label = f"{action.__name__}, {name}"
-            yield from against_stock("a commit of 10,000 entries", label, action, answer, 8, fresh)
+            yield from against_stock("a commit of 10,000 entries", label, action, answer, 30, fresh)

@@ -41,7 +41,7 @@ def expire(name, shape):
         if shape.commits > 1000:
             yield alone(work, name, ours)
         else:
-            yield from against_java(work, name, "expire", source, ours, 2)
+            yield from against_java(work, name, "expire", source, ours, 6)
 
 
 def orphans(name, shape):
