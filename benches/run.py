@@ -25,6 +25,14 @@ DELETES = {
     "vectors": r.Deleted(400, 5000, 1, 3, "vector"),
     "equality deletes": r.Deleted(40, 50_000, 1, 2, "equality"),
 }
+LARGE_FILES = {"8 files of 500,000": r.Mixed(8, 500_000, 1)}
+DATA_FILES = {
+    "4,000 files of 300": r.Mixed(4000, 300, 1),
+    "100 files of 15,000": r.Mixed(100, 15_000, 1),
+    **LARGE_FILES,
+    "207 columns, 50 files of 5,000": r.Mixed(50, 5000, 1, more=200),
+    "nested, 100 files of 15,000": r.Mixed(100, 15_000, 1, more="nested"),
+}
 LONG_HISTORY = {"10,000 snapshots": Rows(10_000, 10, 10_000)}
 
 
@@ -65,6 +73,10 @@ SUITE = {
     "health": (maintenance.health, pick("spark") | HUGE),
     "change": (commits.change_rows, MANY_FILES),
     "v3": (commits.on_version_3, HISTORY | MANY_FILES | FIFTHS),
+    "read": (r.without_deletes, DATA_FILES),
+    "lookup": (r.one_row, LARGE_FILES),
+    "s3-read": (r.on_s3, {"100 files of 15,000": r.Mixed(100, 15_000, 1), **LARGE_FILES}),
+    "batches": (r.stream, {"4 files that decode to 1 GB": r.LongText(4, 10**6, 1)}),
     "rows": (r.to_arrow, DELETES),
     "count": (r.count, {"vectors": DELETES["vectors"]}),
     "limit": (r.first_row, MANY_FILES),

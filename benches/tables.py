@@ -48,12 +48,15 @@ class Rows:
     def ids(self, file):
         return range(file * self.rows_per_file, (file + 1) * self.rows_per_file)
 
+    def rows(self, file):
+        return rows(self.ids(file))
+
     def fill(self, table, folder):
         schema = table.schema().as_arrow()
         for start in range(0, self.files, step := self.files // self.commits):
             paths = [str(folder / f"{n}.parquet") for n in range(start, start + step)]
             for number, path in enumerate(paths, start):
-                pq.write_table(rows(self.ids(number)).cast(schema), path, compression="zstd")
+                pq.write_table(self.rows(number).cast(schema), path, compression="zstd")
             table.add_files(paths, check_duplicate_files=False)
 
 
@@ -68,7 +71,9 @@ def table(shape):
                 "format-version": shape.version,
                 "write.metadata.delete-after-commit.enabled": "true",
             }
-            made = catalog.create_table("db.t", SCHEMA, str(folder), properties=properties)
+            made = catalog.create_table(
+                "db.t", shape.rows(0).schema, str(folder), properties=properties
+            )
             shape.fill(made, folder / "data")
         pointer.write_text(made.metadata_location)
     return StaticTable.from_metadata(pointer.read_text())
