@@ -9,8 +9,13 @@ WHEEL = $$(ls .cache/wheel/*.whl)
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -type f -not -name '*.pyc')
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test lint test-rust test-python test-upstream test-benchmarks test-clients \
+.PHONY: quick demo test lint test-rust test-python test-upstream test-benchmarks test-clients \
 	test-versions test-next test-packages test-spark bench bench-arrow fuzz
+
+# Into .venv, with little optimisation: a change to one Rust file takes seconds.
+quick: | .venv/group-build
+	VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --uv --locked --profile quick
+	rm -f .venv/floeberg
 
 demo: .venv/floeberg .venv/group-demo
 	$(BIN)/python tools/demo.py
