@@ -1,5 +1,6 @@
 //! The bytes of a Parquet file: all in memory, on the local disk, or some ranges from a store.
 
+use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Cursor, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -8,11 +9,11 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use crate::Result;
-use crate::io::{FileRef, Source, Store};
+use crate::io::{FileRef, Source, Sources, Store};
 
 /// One request fetches ranges that are at most this far apart, up to this much in all.
 const GAP_BYTES: u64 = 512 << 10;
-const REQUEST_BYTES: u64 = 16 << 20;
+const REQUEST_BYTES: u64 = 8 << 20;
 
 /// Enough for nearly every page's header.
 const HEADER_BYTES: usize = 1 << 10;
@@ -49,28 +50,37 @@ impl Download {
         Self { requests: merged.into_iter().map(request).collect(), parts: OnceLock::new() }
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.requests.iter().flat_map(|it| &it.range).map(|it| it.end - it.start).sum()
-    }
-
-    /// All their requests run side by side.
-    pub fn fetch_all(store: &dyn Store, downloads: &[&Self]) -> Result<()> {
-        let pending: Vec<_> = downloads.iter().filter(|it| it.parts.get().is_none()).collect();
-        let requests: Vec<_> = pending.iter().flat_map(|it| &it.requests).collect();
-        let mut sources = store.fetch(&requests)?;
-        for download in pending {
-            let parts = download.requests.iter().zip(&mut sources).map(|(file, source)| {
-                Ok((file.range.as_ref().map_or(0, |it| it.start), source?.load(file)?))
-            });
-            let parts = parts.collect::<Result<_>>()?;
-            download.parts.get_or_init(|| parts);
-        }
-        Ok(())
-    }
-
     fn from(&self, start: u64) -> Option<Bytes> {
         let (first, bytes) = self.parts.get()?.iter().rfind(|(first, _)| *first <= start)?;
         tail(bytes, start - first)
+    }
+
+    pub fn has_arrived(&self) -> bool {
+        self.parts.get().is_some()
+    }
+}
+
+/// Downloads in their order. The store fetches later ones while the earlier are decoded.
+pub struct Downloads {
+    waiting: VecDeque<Arc<Download>>,
+    sources: Sources,
+}
+
+impl Downloads {
+    pub fn start(store: &dyn Store, downloads: Vec<Arc<Download>>) -> Result<Self> {
+        let sources = store.fetch(&Vec::from_iter(downloads.iter().flat_map(|it| &it.requests)))?;
+        Ok(Self { waiting: downloads.into(), sources })
+    }
+
+    /// Waits for the next one.
+    pub fn receive(&mut self) -> Result<()> {
+        let Some(download) = self.waiting.pop_front() else { return Ok(()) };
+        let parts = download.requests.iter().zip(&mut self.sources).map(|(file, source)| {
+            Ok((file.range.as_ref().map_or(0, |it| it.start), source?.load(file)?))
+        });
+        let parts = parts.collect::<Result<_>>()?;
+        download.parts.get_or_init(|| parts);
+        Ok(())
     }
 }
 

@@ -13,7 +13,7 @@ use std::thread;
 use arrow_array::RecordBatch;
 
 use super::file::{File, Opener, Stream, in_file};
-use super::input::Download;
+use super::input::{Download, Downloads};
 use super::rows::{FileRows, Request};
 use super::task::DataFile;
 use crate::deletes::loaded::Deletes;
@@ -23,7 +23,7 @@ use crate::{Result, interrupt, parallel};
 /// A Parquet file from this size on is read by parts, and only for the columns that are needed.
 const LARGE_FILE_BYTES: u64 = 4 << 20;
 
-/// The most that one step takes of the plan, and fetches.
+/// The most that one step takes of the plan, and fetches at once.
 const STEP_FILES: usize = 1024;
 const STEP_BYTES: u64 = 64 << 20;
 
@@ -57,6 +57,7 @@ pub struct Reader {
     /// How many files the next step takes. A stream begins with one, which may be all it needs.
     step_files: usize,
     pieces: VecDeque<Piece>,
+    downloads: Option<Downloads>,
 }
 
 struct Piece {
@@ -72,7 +73,7 @@ struct Piece {
 impl Reader {
     pub fn new(request: Arc<Request>, files: Stream<DataFile>, pace: Pace) -> Self {
         let step_files = if pace == Pace::All { STEP_FILES } else { 1 };
-        Self { request, pace, files, step_files, pieces: VecDeque::new() }
+        Self { request, pace, files, step_files, pieces: VecDeque::new(), downloads: None }
     }
 
     /// At least one batch, or none at the end. No batch is empty.
@@ -93,7 +94,7 @@ impl Reader {
             if !batches.is_empty() || self.pieces.is_empty() && !self.take_files(shared)? {
                 return Ok(batches);
             }
-            self.run_round(&*shared.store)?;
+            self.run_round()?;
         }
     }
 
@@ -124,6 +125,11 @@ impl Reader {
                 self.add_large(rows, &**store, Arc::new(file), threads_per_file)
             })?;
         }
+        let mut downloads: Vec<_> =
+            self.pieces.iter().filter_map(|it| it.download.clone()).collect();
+        // The pieces of one row group share theirs.
+        downloads.dedup_by(|next, last| Arc::ptr_eq(next, last));
+        self.downloads = Some(Downloads::start(&**store, downloads)?);
         Ok(!requests.is_empty())
     }
 
@@ -171,8 +177,8 @@ impl Reader {
         Ok(())
     }
 
-    fn run_round(&mut self, store: &dyn Store) -> Result<()> {
-        let count = self.fetch_first_pieces(store)?;
+    fn run_round(&mut self) -> Result<()> {
+        let count = self.receive_first_pieces()?;
         let threads = parallel::threads().min(count);
         let limit = if self.pace == Pace::All { usize::MAX } else { AHEAD_BYTES };
         let held = AtomicUsize::new(self.pieces.iter().map(|it| it.ready_bytes).sum());
@@ -197,23 +203,17 @@ impl Reader {
         outcomes.into_iter().collect()
     }
 
-    /// Gives how many pieces have all their bytes at hand.
-    fn fetch_first_pieces(&self, store: &dyn Store) -> Result<usize> {
-        let (mut downloads, mut bytes, mut count) = (Vec::<&Download>::new(), 0, 0);
-        for piece in &self.pieces {
-            let is_new =
-                |it: &&Download| downloads.last().is_none_or(|last| !std::ptr::eq(*it, *last));
-            if let Some(download) = piece.download.as_deref().filter(is_new) {
-                if bytes >= STEP_BYTES {
-                    break;
-                }
-                bytes += download.bytes();
-                downloads.push(download);
+    /// Waits until each thread has a piece, and gives how many have all their bytes at hand.
+    fn receive_first_pieces(&mut self) -> Result<usize> {
+        let has_arrived =
+            |piece: &&Piece| piece.download.as_ref().is_none_or(|it| it.has_arrived());
+        let unfinished = self.pieces.iter().filter(|it| it.batches.is_some());
+        for piece in unfinished.take(parallel::threads()) {
+            if let Some(downloads) = self.downloads.as_mut().filter(|_| !has_arrived(&piece)) {
+                downloads.receive()?;
             }
-            count += 1;
         }
-        Download::fetch_all(store, &downloads)?;
-        Ok(count)
+        Ok(self.pieces.iter().take_while(has_arrived).count())
     }
 }
 

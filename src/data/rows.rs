@@ -10,7 +10,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
 use super::file::{Block, File, Part, Stream};
 use super::filter::matching_rows;
-use super::input::{Download, Input};
+use super::input::{Download, Downloads, Input};
 use super::projection::{repeated, struct_of};
 use super::schema::{Columns, Field, reserved};
 use super::task::DataFile;
@@ -73,7 +73,8 @@ impl FileRows {
             let Request { filter, filter_columns, .. } = &**request;
             parts = file.narrowed(parts, filter, filter_columns, &task.constants, |ranges| {
                 let indexes = Arc::new(Download::new(&task.path, ranges));
-                Download::fetch_all(store, &[&indexes]).map(|()| Input::Ranges(indexes))
+                Downloads::start(store, vec![indexes.clone()])?.receive()?;
+                Ok(Input::Ranges(indexes))
             })?;
         }
         file.plan_downloads(&mut parts, &task.path, &self.all_columns())?;
