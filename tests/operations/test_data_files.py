@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import orc
 from pyiceberg import types as t
-from pyiceberg.io.pyarrow import schema_to_pyarrow
+from pyiceberg.expressions import AlwaysTrue
+from pyiceberg.io.pyarrow import ArrowScan, schema_to_pyarrow
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.schema import Schema
 from pyiceberg.typedef import Record
@@ -270,6 +271,16 @@ def test_a_large_file_by_parts(catalog, add_parquet, monkeypatch, io, listed_siz
         found = table.scan(text, ("a", "b", "_pos")).to_arrow()
         assert found["_pos"].to_pylist() == found["a"].to_pylist() == kept
         assert found["b"] == rows["b"].take(kept)
+
+
+@pytest.mark.parametrize("listed_size", [None, 1 << 30])
+def test_a_large_file_on_s3(s3_catalog, listed_size):
+    table, rng = created(s3_catalog, t.BinaryType()), random.Random(1)
+    table.append(rows := pa.table({"a": [rng.randbytes(100) for _ in range(50_000)]}))
+    [task] = table.scan().plan_files()
+    task.file[5] = listed_size or task.file.file_size_in_bytes
+    scan = ArrowScan(table.metadata, table.io, table.schema(), AlwaysTrue())
+    assert scan.to_table([task])["a"] == rows["a"]
 
 
 @pytest.mark.parametrize("seed", range(4))

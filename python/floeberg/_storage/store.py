@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import functools
+import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -122,8 +124,7 @@ class Store:
             return functools.partial(_read, self.io.new_input(location), start, length)
         system = self._with_more_connections(place.system) if is_one_of_many else place.system
         # In one request: to open a file, or to read it in parts, s3fs first asks for its size.
-        end = None if start is None else start + length
-        return lambda: bytes(system.cat_file(place.path, start=start or 0, end=end))
+        return functools.partial(_read_from_s3fs, system, place.path, start, length)
 
     def _with_more_connections(self, system: Any) -> Any:
         """All threads share one s3fs client, which has ten connections. This one has more.
@@ -160,11 +161,23 @@ def existing(io: FileIO, locations: Iterable[str]) -> list[str]:
 
 
 def _read(file: InputFile, start: int | None, length: int) -> bytes:
+    """A range comes short where the file ends."""
     if start is None:
         return load(file).data
     with file.open() as stream:
-        stream.seek(start)
+        stream.seek(0, os.SEEK_END)
+        stream.seek(min(start, stream.tell()))
         return bytes(stream.read(length))
+
+
+def _read_from_s3fs(system: Any, path: str, start: int | None, length: int) -> bytes:
+    try:
+        end = None if start is None else start + length
+        return bytes(system.cat_file(path, start=start or 0, end=end))
+    except OSError as error:
+        if start and error.errno == errno.EINVAL:  # The file ends before the range.
+            return b""
+        raise
 
 
 def _downloads(store: Store, requests: list[FileRequest]) -> Iterator[bytes]:
