@@ -39,6 +39,9 @@ _REASONS = {
         "test_expire_snapshots_by_ids",
         "test_expire_snapshots_by_timestamp_skips_protected",
     ],
+    "mocks a catalog that cannot load the table, which floeberg does before it removes snapshots": [
+        "test_expire_unprotected_snapshot",
+    ],
     "expects PyArrow's error for a struct as a key, and gets a ValueError": [
         "test_upsert_with_struct_field_as_join_key",
     ],
