@@ -122,7 +122,9 @@ class Simulation:
         changed = dict(state)
         for effect in self._own.effects:
             effect(changed)
-        return all(sorted(rows) == sorted(state.get(name, [])) for name, rows in changed.items())
+        return changed.keys() >= state.keys() and all(
+            sorted(rows) == sorted(state.get(name, [])) for name, rows in changed.items()
+        )
 
     def transact(self, table):
         transaction = table.transaction()
@@ -239,7 +241,7 @@ class Simulation:
         if not (names := sorted(transaction.table_metadata.refs.keys() - {"main"})):
             return None
         ManageSnapshots(transaction).remove_tag(name := self.rng.choice(names)).commit()
-        return lambda state: state.pop(name)
+        return lambda state: state.pop(name, None)
 
     def roll_back(self, transaction, _):
         snapshots = transaction.table_metadata.snapshots
