@@ -116,6 +116,7 @@ def test_a_commit_in_doubt_keeps_its_files_and_a_refused_one_does_not(catalog, m
         assert len(leftovers(table)) == left
 
 
+@needs_reference
 def test_a_data_file_that_another_commit_took_up_stays(catalog):
     table = created(catalog, [1, 2])
     transaction, before = table.transaction(), on_disk(table)
@@ -238,6 +239,7 @@ def test_two_upserts_of_different_keys_both_commit(catalog, mine, theirs):
     assert not leftovers(table)
 
 
+@needs_reference
 def test_two_writers_add_one_file(catalog):
     table = created(catalog, [1])
     [task] = table.scan().plan_files()
@@ -451,6 +453,7 @@ def test_a_staged_delete_ends_in_a_snapshot_without_the_rows(catalog):
 
 
 @pytest.mark.parametrize("ref", ["main", "tag"])
+@needs_reference
 def test_pyicebergs_expiry_spares_a_snapshot_that_has_got_a_ref(catalog, ref):
     table = created(catalog, [1], [2])
     first = table.snapshots()[0].snapshot_id
@@ -460,6 +463,7 @@ def test_pyicebergs_expiry_spares_a_snapshot_that_has_got_a_ref(catalog, ref):
     assert other(table).refs()[ref].snapshot_id == first
 
 
+@needs_reference
 def test_pyicebergs_expiry_passes_an_append(catalog):
     table = created(catalog, [1], [2])
     other(table).append(rows(3))
