@@ -32,7 +32,7 @@ def with_staged(table: Table, draft: Draft, new: Staged, produced: Produced) -> 
         unmet = [it for it in broken if getattr(it, "ref", None) in _moved_refs(group)]
         if producer:
             step = produced(producer, draft.view, group)
-            if unmet and step.redo:
+            if (unmet or _skips_a_head(group, draft.view)) and step.redo:
                 step, unmet = draft.run(step.redo), []
         elif group and isinstance(group[0], RemoveSnapshotsUpdate):
             step = _removal(table, group[0], draft.metadata, draft.view)
@@ -41,6 +41,13 @@ def with_staged(table: Table, draft: Draft, new: Staged, produced: Produced) -> 
         implied = updates.requirements_of(step.updates, draft.metadata)
         draft = draft.with_step(replace(step, requirements=(*unmet, *step.requirements, *implied)))
     return draft
+
+
+def _skips_a_head(produced: tuple[TableUpdate, ...], view: View) -> bool:
+    """A producer keeps the parent that it was opened on, although later steps move its branch."""
+    heads = {getattr(view.head(name), "snapshot_id", None) for name in _moved_refs(produced)}
+    parents = {it.parent_snapshot_id for it in updates.added_snapshots(produced)}
+    return bool(heads - parents - {None})
 
 
 def _moved_refs(staged: tuple[TableUpdate, ...]) -> set[str]:

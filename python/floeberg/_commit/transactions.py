@@ -44,9 +44,13 @@ class _State:
 _locks: weakref.WeakKeyDictionary[Transaction, threading.RLock] = weakref.WeakKeyDictionary()
 
 
+def lock_of(transaction: Transaction) -> threading.RLock:
+    return _locks.setdefault(transaction, threading.RLock())
+
+
 @contextlib.contextmanager
 def _locked(transaction: Transaction) -> Iterator[_State]:
-    with _locks.setdefault(transaction, threading.RLock()):
+    with lock_of(transaction):
         state: _State | None = vars(transaction).get("_floeberg")
         yield state if state and state.lent else _state_of(transaction)
 
@@ -76,7 +80,7 @@ def metadata_of(transaction: Transaction) -> TableMetadata:
 
 @contextlib.contextmanager
 def lending(transaction: Transaction, metadata: TableMetadata) -> Iterator[None]:
-    with _locks[transaction]:
+    with lock_of(transaction):
         state = vars(transaction)["_floeberg"]
         before, state.lent = state.lent, metadata
         try:

@@ -6,6 +6,7 @@ of it in each commit, lets numbers and times fall, and leaves gaps in the snapsh
 
 from __future__ import annotations
 
+import copy
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -92,14 +93,17 @@ def own_copy(metadata: TableMetadata) -> TableMetadata:
         "snapshot_log": list(metadata.snapshot_log),
         "metadata_log": list(metadata.metadata_log),
     }
-    return metadata.model_copy(update=_NO_HISTORY).model_copy(update=history, deep=True)
+    # These cache values in themselves, which another thread may do during a deep copy.
+    caching = (*metadata.schemas, *metadata.partition_specs, getattr(metadata, "schema_", None))
+    memo = {id(it): copy.deepcopy(copy.copy(it)) for it in caching}
+    return copy.deepcopy(metadata.model_copy(update=_NO_HISTORY), memo).model_copy(update=history)
 
 
 def _own_snapshot(snapshot: Snapshot) -> Snapshot:
     if (summary := snapshot.summary) is None:
         return snapshot
-    copy = type(summary)(summary.operation, **summary.additional_properties)
-    return snapshot.model_copy(update={"summary": copy})
+    own = type(summary)(summary.operation, **summary.additional_properties)
+    return snapshot.model_copy(update={"summary": own})
 
 
 def _updated_by_pyiceberg(
