@@ -4,6 +4,7 @@ import contextlib
 import json
 import pickle
 import time
+from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -25,6 +26,7 @@ from pyiceberg.table.update.snapshot import ManageSnapshots, _FastAppendFiles
 from pyiceberg.typedef import Record
 
 import floeberg
+from floeberg._storage.store import Store
 from support import deletes, rest
 from support.editing import forget_manifests
 from support.folders import before_commit, needed, on_disk, values
@@ -612,3 +614,37 @@ def test_the_retry_properties(catalog, monkeypatch, settings, waits):
     with pytest.raises(CommitFailedException):
         table.append(rows(1))
     assert slept == pytest.approx([1.05 * it for it in waits], rel=0.05)
+
+
+@needs_reference
+def test_a_patched_producer_keeps_what_was_staged_after_it_was_opened(catalog):
+    table = created(catalog, [0])
+    transaction = table.transaction()
+    producer = transaction.update_snapshot().fast_append()
+    producer.own_method = tuple
+    producer.append_data_file(*_dataframe_to_data_files(table.metadata, rows(2), table.io))
+    transaction.append(rows(1))
+    producer.commit()
+    assert values(transaction.commit_transaction()) == [0, 1, 2]
+
+
+def test_a_property_that_is_set_while_another_thread_appends(catalog, monkeypatch):
+    transaction, real = created(catalog).transaction(), Store.flush
+    with ThreadPoolExecutor(1) as pool:
+
+        def flush(store):
+            monkeypatch.undo()
+            futures.wait([pool.submit(transaction.set_properties, key="value")], 0.1)
+            real(store)
+
+        monkeypatch.setattr(Store, "flush", flush)
+        transaction.append(rows(1))
+    assert transaction.commit_transaction().properties["key"] == "value"
+
+
+def test_a_delete_is_not_done_because_another_writer_made_the_same_upgrade(catalog):
+    table = created(catalog, version=1)
+    with other(table).transaction() as transaction:
+        transaction.upgrade_table_version(2).append(rows(1))
+    with pytest.raises(ValidationException), table.transaction() as transaction:
+        transaction.upgrade_table_version(2).delete("x = 1")

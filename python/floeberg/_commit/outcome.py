@@ -16,6 +16,7 @@ from pyiceberg.table.update import TableUpdate
 
 from floeberg import _native
 from floeberg._bridge.scans import select
+from floeberg._commit.change import MAIN
 from floeberg._commit.draft import Draft
 from floeberg._commit.updates import REF_UPDATES, added_snapshots
 from floeberg._storage.deleting import delete_files
@@ -77,6 +78,10 @@ def _states_since(milliseconds: int, now: TableMetadata, draft: Draft) -> Iterat
 
 def _shows(draft: Draft, state: TableMetadata) -> bool:
     """Whether a state has all that a draft without snapshots would do."""
+    # A delete that matched nothing holds only on the head that it read.
+    branches = (it.target.branch or MAIN for step in draft.steps for it in step.changes)
+    if any(state.refs.get(it) != draft.metadata.refs.get(it) for it in branches):
+        return False
     for update in draft.updates:
         result = _result_of(update)
         if result is None or result(state) != result(draft.metadata):
