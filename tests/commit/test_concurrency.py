@@ -12,6 +12,8 @@ from pyiceberg.exceptions import ValidationException
 from pyiceberg.io.pyarrow import PyArrowFile
 
 import floeberg
+from floeberg._bridge import file_systems
+from support.folders import on_disk
 from support.tables import table_of
 
 QUICK_RETRIES = {
@@ -89,6 +91,8 @@ def test_concurrent_writers(catalog, table):
 
 def test_a_failure_at_each_write_leaves_the_table_as_it_was(catalog, table, monkeypatch):
     real = PyArrowFile.create
+    # Else Rust writes local data files by itself.
+    monkeypatch.setattr(file_systems, "opens_local_files_plainly", lambda _: False)
     for failing in itertools.count():
         writes = itertools.count()
 
@@ -99,9 +103,11 @@ def test_a_failure_at_each_write_leaves_the_table_as_it_was(catalog, table, monk
             return real(file, overwrite)
 
         monkeypatch.setattr(PyArrowFile, "create", create)
+        before = {it for it in on_disk(table) if it.suffix != ".json"}
         try:
             catalog.load_table("db.t").overwrite(rows(7.0), "x >= 2 and x < 5")
             break
         except OSError:
             assert values(catalog) == [1, 2, 3, 10, 11]
+            assert {it for it in on_disk(table) if it.suffix == ".parquet"} <= before
     assert failing >= 8 and values(catalog) == [1, 7, 10, 11]

@@ -29,6 +29,7 @@ from floeberg._commit.updates import check_ids_are_free, updated
 T = TypeVar("T")
 
 _LOADING_MODE = "snapshot-loading-mode"
+_BEFORE_THE_SWAP = "floeberg_could_not_store_metadata"
 
 # The metadata of the handle that is being loaded or committed. No other shares its snapshots.
 _at_hand: ContextVar[TableMetadata | None] = ContextVar("at_hand", default=None)
@@ -175,5 +176,14 @@ def write_metadata(
     exclude_none = not Config().get_bool("legacy-current-snapshot-id")
     text = metadata_file.dump(metadata, exclude_none=exclude_none, **more)
     data = Compressor.get_compressor(output_file.location).bytes_compressor()(text.encode())
-    with output_file.create(overwrite=overwrite) as stream:
-        stream.write(data)
+    try:
+        with output_file.create(overwrite=overwrite) as stream:
+            stream.write(data)
+    except Exception as error:
+        vars(error)[_BEFORE_THE_SWAP] = True
+        raise
+
+
+def came_before_the_swap(error: Exception) -> bool:
+    """A catalog points to a metadata file only once that is stored."""
+    return _BEFORE_THE_SWAP in vars(error)

@@ -82,6 +82,9 @@ class Commit:
         self, error: Exception, sent_ms: int, waits: Iterator[float]
     ) -> TableMetadata | None:
         """None if the commit has landed in spite of the error. If it is over, this raises."""
+        if catalog.came_before_the_swap(error):
+            self.is_in_doubt = False
+            raise error
         is_conflict = isinstance(error, CommitFailedException)
         wait = next(waits, None)
         if is_conflict and wait is not None:
