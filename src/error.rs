@@ -60,6 +60,15 @@ impl Error {
         Cause::Invalid(message.to_string()).into()
     }
 
+    /// For what is wrong with the caller's own data.
+    #[cold]
+    pub fn as_invalid(mut self) -> Self {
+        if let Cause::Corrupt(message) = &mut self.0.0 {
+            self.0.0 = Cause::Invalid(std::mem::take(message));
+        }
+        self
+    }
+
     pub fn cause(&self) -> &Cause {
         &self.0.0
     }

@@ -62,13 +62,7 @@ impl<'a> Visitor<'a> for Passing<'a> {
         let Self { test, cells } = self;
         let hull = test.comparison.passing.hull();
         BooleanBuffer::collect_bool(cells.array.len(), |row| {
-            if !cells.is_valid(row) {
-                return test.passes_null;
-            }
-            match value(row) {
-                value if value.is_nan() => test.passes_nan,
-                value => hull.contains(value) && test.comparison.passing.holds(value),
-            }
+            if cells.is_valid(row) { test.passes(value(row), &hull) } else { test.passes_null }
         })
     }
 }

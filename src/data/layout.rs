@@ -7,7 +7,7 @@ use arrow_schema::{DataType, FieldRef, Fields};
 use super::schema::{Field, Kind, MappedField};
 
 /// As Parquet's and ORC's decoders call the id of a column.
-const ID_KEYS: [&str; 2] = ["PARQUET:field_id", "iceberg.id"];
+pub const ID_KEYS: [&str; 2] = ["PARQUET:field_id", "iceberg.id"];
 
 /// A column of a file, or a part of one.
 #[derive(Clone, Debug)]
@@ -58,6 +58,23 @@ impl Stored {
                 (column.id, column.is_guessed) = (Some(id), true);
             }
         }
+    }
+
+    /// Rows that are given to the writer go by their names, unless each field has an id.
+    pub fn identify(&mut self, fields: &[Field]) {
+        if !self.children.iter().all(Self::has_all_ids) {
+            self.forget_ids();
+            self.map_children(&MappedField::by_names(fields));
+        }
+    }
+
+    fn has_all_ids(&self) -> bool {
+        self.id.is_some() && self.children.iter().all(Self::has_all_ids)
+    }
+
+    fn forget_ids(&mut self) {
+        self.id = None;
+        self.children.iter_mut().for_each(Self::forget_ids);
     }
 
     fn has_ids(&self) -> bool {

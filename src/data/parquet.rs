@@ -113,7 +113,7 @@ pub struct Layout {
     schema: SchemaDescPtr,
     /// The Arrow schema that the writer had.
     hint: Option<KeyValue>,
-    fields: Fields,
+    pub fields: Fields,
     pub stored: Stored,
     decoders: Mutex<Vec<Arc<Decoder>>>,
 }

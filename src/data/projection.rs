@@ -1,14 +1,16 @@
 //! Gives a decoded batch the table's fields, names and types.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{
-    Array, ArrayRef, GenericListArray, MapArray, OffsetSizeTrait, RecordBatch, StructArray,
-    make_array, new_null_array,
+    Array, ArrayRef, BooleanArray, FixedSizeListArray, GenericListArray, ListArray, MapArray,
+    OffsetSizeTrait, RecordBatch, StructArray, make_array, new_null_array,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::DataType;
+use arrow_select::filter::filter;
 
 use super::layout::{Stored, children_of};
 use super::schema::{Field, Kind, entries_field};
@@ -29,6 +31,14 @@ pub fn project(
 ) -> Result<Vec<ArrayRef>> {
     let projector = Projector { constants, hidden: None };
     projector.fields(batch.columns(), batch.num_rows(), &stored.children, wanted)
+}
+
+/// The same for rows that a caller gives, which go by their ids or their names.
+pub fn project_given(batch: &RecordBatch, wanted: &[Field]) -> Result<RecordBatch> {
+    let mut stored = Stored::root(batch.schema_ref().fields());
+    stored.identify(wanted);
+    let columns = project(batch, &stored, wanted, &[]).map_err(Error::as_invalid)?;
+    Ok(struct_of(wanted, columns, None, batch.num_rows(), |_| false)?.into())
 }
 
 /// The partition value that takes the place of a field's column, if one does.
@@ -140,8 +150,13 @@ impl Projector<'_> {
                 let (columns, nulls) = (array.as_struct().columns(), array.nulls().cloned());
                 self.nested(columns, nulls, array.len(), &stored.children, wanted)?
             }
-            (Kind::List, DataType::List(_)) => self.list::<i32>(array, stored, wanted)?,
-            (Kind::List, DataType::LargeList(_)) => self.list::<i64>(array, stored, wanted)?,
+            (Kind::List, DataType::List(_)) => self.list(array.as_list::<i32>(), stored, wanted)?,
+            (Kind::List, DataType::LargeList(_)) => {
+                self.list(array.as_list::<i64>(), stored, wanted)?
+            }
+            (Kind::List, DataType::FixedSizeList(..)) => {
+                self.list(&of_any_size(array.as_fixed_size_list())?, stored, wanted)?
+            }
             (Kind::Map, DataType::Map(..)) => {
                 self.map(array, array.as_map().offsets(), array.as_map().entries(), stored, wanted)?
             }
@@ -157,17 +172,18 @@ impl Projector<'_> {
 
     fn list<Offset: OffsetSizeTrait>(
         &self,
-        array: &ArrayRef,
+        list: &GenericListArray<Offset>,
         stored: &Stored,
         wanted: &Field,
     ) -> Result<ArrayRef> {
         let ([stored], [element]) = (&stored.children[..], &wanted.children[..]) else {
             return Err(misfit());
         };
-        let list = array.as_list::<Offset>();
-        let values = self.within().field(list.values(), stored, element)?;
+        let (offsets, items) = from_zero(list.offsets());
+        let values = list.values().slice(items.start, items.len());
+        let values = self.within().field(&values, stored, element)?;
         let field = element.arrow_field(values.data_type().clone(), values.is_nullable());
-        let (offsets, nulls) = (list.offsets().clone(), list.nulls().cloned());
+        let nulls = list.nulls().cloned();
         Ok(Arc::new(GenericListArray::try_new(field.into(), offsets, values, nulls)?))
     }
 
@@ -179,6 +195,8 @@ impl Projector<'_> {
         stored: &Stored,
         wanted: &Field,
     ) -> Result<ArrayRef> {
+        let (offsets, items) = from_zero(offsets);
+        let entries = entries.slice(items.start, items.len());
         let sides = entries.columns().iter().zip(&stored.entries().children).zip(&wanted.children);
         let sides =
             sides.map(|((array, stored), wanted)| self.within().field(array, stored, wanted));
@@ -189,8 +207,29 @@ impl Projector<'_> {
         }
         let entries = struct_of(&wanted.children, sides, None, entries.len(), |_| false)?;
         let (field, nulls) = (entries_field(entries.fields().clone()), array.nulls().cloned());
-        Ok(Arc::new(MapArray::try_new(field, offsets.clone(), entries, nulls, false)?))
+        Ok(Arc::new(MapArray::try_new(field, offsets, entries, nulls, false)?))
     }
+}
+
+/// A slice of a list keeps the items of all rows. These are its own, and its offsets among them.
+fn from_zero<Offset: OffsetSizeTrait>(
+    offsets: &OffsetBuffer<Offset>,
+) -> (OffsetBuffer<Offset>, Range<usize>) {
+    let items = offsets[0].as_usize()..offsets[offsets.len() - 1].as_usize();
+    match items.start {
+        0 => (offsets.clone(), items),
+        _ => (OffsetBuffer::from_lengths(offsets.lengths()), items),
+    }
+}
+
+fn of_any_size(list: &FixedSizeListArray) -> Result<ListArray> {
+    let size = list.value_length() as usize;
+    let is_valid: BooleanArray = (0..list.len()).map(|row| Some(list.is_valid(row))).collect();
+    let lengths = is_valid.values().iter().map(|it| if it { size } else { 0 });
+    let values = filter(list, &is_valid)?.as_fixed_size_list().values().clone();
+    let field = arrow_schema::Field::new_list_field(values.data_type().clone(), true).into();
+    let (offsets, nulls) = (OffsetBuffer::from_lengths(lengths), list.nulls().cloned());
+    Ok(ListArray::try_new(field, offsets, values, nulls)?)
 }
 
 /// One value, encoded as a bound is, or null, for each row.

@@ -52,6 +52,17 @@ pub struct MappedField {
     pub children: Vec<MappedField>,
 }
 
+impl MappedField {
+    pub fn by_names(fields: &[Field]) -> Vec<Self> {
+        let mapped = |it: &Field| Self {
+            id: Some(it.id),
+            names: vec![it.name.clone()],
+            children: Self::by_names(&it.children),
+        };
+        fields.iter().map(mapped).collect()
+    }
+}
+
 impl Field {
     pub fn required(id: i32, name: &str, kind: Primitive) -> Self {
         Self {

@@ -14,13 +14,13 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::input::Input;
 use super::layout::Stored;
-use super::values::fits;
+use super::values::{conversion, fits};
 use crate::Result;
 use crate::expr::column_test::Test;
 use crate::expr::comparison::Interval;
-use crate::expr::evidence::{Evidence, Facts, bounds};
+use crate::expr::evidence::{Evidence, Facts, trusted};
 use crate::expr::predicate::Predicate;
-use crate::spec::datum::Datum;
+use crate::spec::datum::{Datum, twos_complement};
 use crate::spec::types::Primitive;
 
 /// Each run is read from the group's start, so runs are joined across gaps below this share of it.
@@ -99,8 +99,10 @@ impl<'a> RowGroup<'a> {
             let start = u64::try_from(chunk.bloom_filter_offset()?).ok()?;
             let length = u64::try_from(chunk.bloom_filter_length()?).ok()?;
             let is_listed = test.comparison.passing.listed_values().is_some() && !test.passes_null;
-            (is_listed && has_same_values(&column.data_type, test.kind))
-                .then(|| (test, chunk.column_type(), start..start + length))
+            (is_listed
+                && test.derivation.is_none()
+                && has_same_values(&column.data_type, test.kind))
+            .then(|| (test, chunk.column_type(), start..start + length))
         };
         self.predicate.required_tests().into_iter().filter_map(filter_for).collect()
     }
@@ -192,35 +194,46 @@ fn has_same_values(stored: &DataType, kind: Primitive) -> bool {
     match (stored, kind) {
         (DataType::UInt32 | DataType::UInt64, _) => false,
         (DataType::Int32, Primitive::Long) | (DataType::Float32, Primitive::Double) => true,
-        (DataType::Decimal128(_, old), Primitive::Decimal { scale, .. }) => *old == scale as i8,
         _ => fits(stored, kind),
     }
 }
 
-fn interval<'a>(statistics: &'a Statistics, stored: &DataType, kind: Primitive) -> Interval<'a> {
-    let unscaled = |lower: Option<i64>, upper: Option<i64>| {
-        let [lower, upper] = [lower, upper].map(|it| it.map(|it| Datum::Decimal(it.into())));
-        Interval { lower, upper }
-    };
-    match (statistics, kind) {
-        _ if !has_same_values(stored, kind) => Interval::default(),
-        (Statistics::Int96(_), _) => Interval::default(),
-        // Old writers ordered bytes as signed ones.
-        (Statistics::ByteArray(_) | Statistics::FixedLenByteArray(_), _)
-            if statistics.is_min_max_deprecated() =>
-        {
-            Interval::default()
-        }
-        (Statistics::Int32(it), Primitive::Decimal { .. }) => {
-            unscaled(it.min_opt().map(|it| (*it).into()), it.max_opt().map(|it| (*it).into()))
-        }
-        (Statistics::Int64(it), Primitive::Decimal { .. }) => {
-            unscaled(it.min_opt().copied(), it.max_opt().copied())
-        }
-        _ => bounds(
-            kind,
-            statistics.min_bytes_opt().map(Datum::Bytes),
-            statistics.max_bytes_opt().map(Datum::Bytes),
-        ),
+/// Parquet's bounds of a column that is stored as that type, as values of the table's type.
+pub fn interval<'a>(
+    statistics: &'a Statistics,
+    stored: &DataType,
+    kind: Primitive,
+) -> Interval<'a> {
+    fn ends<'a, T>(
+        statistics: &'a ValueStatistics<T>,
+        datum: impl Fn(&'a T) -> Option<Datum<'a>>,
+    ) -> [Option<Datum<'a>>; 2] {
+        [statistics.min_opt(), statistics.max_opt()].map(|it| datum(it?))
     }
+    let Some(convert) = conversion(stored, kind) else { return Interval::default() };
+    let integer = |value: i64| match stored {
+        DataType::Decimal128(..) => Some(Datum::Decimal(value.into())),
+        DataType::UInt32 => Some(Datum::Long((value as u32).into())),
+        DataType::UInt64 if value < 0 => None,
+        _ => Some(Datum::Long(value)),
+    };
+    let bytes = |bytes: &'a [u8]| match stored {
+        DataType::Decimal128(..) => twos_complement(bytes).map(Datum::Decimal),
+        DataType::Float16 => None,
+        _ => kind.bound(bytes),
+    };
+    // Old writers ordered all values as signed ones.
+    let is_signed_order = statistics.is_min_max_deprecated();
+    let [lower, upper] = match statistics {
+        _ if is_signed_order && stored.is_unsigned_integer() => [None, None],
+        Statistics::Boolean(it) => ends(it, |it| Some(Datum::Boolean(*it))),
+        Statistics::Int32(it) => ends(it, |it| integer((*it).into())),
+        Statistics::Int64(it) => ends(it, |it| integer(*it)),
+        Statistics::Float(it) => ends(it, |it| Some(Datum::Double((*it).into()))),
+        Statistics::Double(it) => ends(it, |it| Some(Datum::Double(*it))),
+        Statistics::ByteArray(it) if !is_signed_order => ends(it, |it| bytes(it.data())),
+        Statistics::FixedLenByteArray(it) if !is_signed_order => ends(it, |it| bytes(it.data())),
+        _ => [None, None],
+    };
+    trusted(lower.and_then(&convert), upper.and_then(&convert))
 }

@@ -211,34 +211,59 @@ pub fn fits(stored: &DataType, kind: Primitive) -> bool {
     }
 }
 
-/// The stored values, as values of the table's type. Nanoseconds are cut where it has none.
+/// The stored values, as values of the table's type.
 pub fn promoted(array: &ArrayRef, kind: Primitive) -> Result<ArrayRef> {
+    if fits(array.data_type(), kind) { Ok(array.clone()) } else { converted(array, kind) }
+}
+
+/// The same, always in [the type's own Arrow type](arrow_type_of).
+pub fn converted(array: &ArrayRef, kind: Primitive) -> Result<ArrayRef> {
     let stored = array.data_type();
-    if fits(stored, kind) {
-        return Ok(array.clone());
-    }
-    if !may_promote(stored, kind) {
-        return Err(Error::corrupt(format_args!("a column of {stored} is no {kind}")));
-    }
-    let units = nanos_of_unit(stored).zip(nanos_of_unit(&arrow_type_of(kind)));
-    let convert = |datum| match (datum, units) {
-        (Datum::Long(time), Some((old, new))) if old >= new => {
-            time.checked_mul(old / new).map(Datum::Long)
-        }
-        (Datum::Long(time), Some((old, new))) => Some(Datum::Long(time / (new / old))),
-        _ => Some(datum).filter(|it| kind.holds(*it) || kind == Primitive::Opaque),
-    };
+    let convert = conversion(stored, kind)
+        .ok_or_else(|| Error::corrupt(format_args!("a column of {stored} is no {kind}")))?;
     let (cells, mut misfit) = (Cells::of(array.clone()), None);
     let values = (0..array.len()).map(cells.getter()?).map(|value| {
         let converted = convert(value?);
         misfit = misfit.or(value.filter(|_| converted.is_none()));
         converted
     });
-    let promoted = array_of(kind, values)?;
+    let converted = array_of(kind, values)?;
     match misfit {
         Some(value) => Err(Error::corrupt(format_args!("the value {value} is no {kind}"))),
-        None => Ok(promoted),
+        None => Ok(converted),
     }
+}
+
+/// From a stored value to the table's, if that has room. It keeps the values' order. Nanoseconds
+/// are cut where the table has none.
+pub fn conversion(
+    stored: &DataType,
+    kind: Primitive,
+) -> Option<impl Fn(Datum<'_>) -> Option<Datum<'_>> + use<>> {
+    let stored = if let DataType::Dictionary(_, values) = stored { values } else { stored };
+    let units = nanos_of_unit(stored).zip(nanos_of_unit(&arrow_type_of(kind)));
+    let more_digits = match stored {
+        DataType::Decimal128(_, scale) => i32::from(kind.scale()) - i32::from(*scale),
+        _ => 0,
+    };
+    let factor = 10_i128.checked_pow(more_digits.unsigned_abs())?;
+    (fits(stored, kind) || may_promote(stored, kind)).then_some(for_any_value(move |datum| {
+        let converted = match (datum, units) {
+            (Datum::Long(time), Some((old, new))) if old >= new => {
+                Datum::Long(time.checked_mul(old / new)?)
+            }
+            (Datum::Long(time), Some((old, new))) => Datum::Long(time / (new / old)),
+            (Datum::Decimal(it), _) if more_digits >= 0 => Datum::Decimal(it.checked_mul(factor)?),
+            (Datum::Decimal(it), _) => Datum::Decimal((it % factor == 0).then_some(it / factor)?),
+            _ => datum,
+        };
+        (kind.holds(converted) || kind == Primitive::Opaque).then_some(converted)
+    }))
+}
+
+/// A closure cannot say by itself that its result borrows from its argument.
+fn for_any_value<F: Fn(Datum<'_>) -> Option<Datum<'_>>>(function: F) -> F {
+    function
 }
 
 /// A dictionary is decoded with 32-bit keys. It gets those of the writer back if they have room.
@@ -267,13 +292,12 @@ fn may_promote(stored: &DataType, kind: Primitive) -> bool {
     use DataType::*;
     match (stored, kind) {
         (Null, _) | (_, Primitive::Unknown) => true,
-        (Dictionary(_, values), _) => may_promote(values, kind),
         (_, Primitive::Int | Primitive::Long) => stored.is_integer(),
         (Float16 | Float32, Primitive::Float | Primitive::Double) => true,
         // ORC has no type for times, and some writers leave the logical type out.
         (Int32, Primitive::Date) | (Int64 | Time32(_) | Time64(_), Primitive::Time) => true,
         (Date32 | Timestamp(..), Primitive::Timestamp { .. }) => true,
-        (Decimal128(_, old), Primitive::Decimal { scale, .. }) => *old == scale as i8,
+        (Decimal128(..), Primitive::Decimal { .. }) => true,
         (
             Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView | FixedSizeBinary(_),
             Primitive::String | Primitive::Binary | Primitive::Uuid | Primitive::Fixed(_),
@@ -301,6 +325,11 @@ mod tests {
     use super::*;
 
     const MICROS: Primitive = Primitive::Timestamp { nanos: false, zoned: false };
+    const MONEY: Primitive = Primitive::Decimal { precision: 4, scale: 2 };
+
+    fn decimal(unscaled: i128, scale: i8) -> Decimal128Array {
+        Decimal128Array::from(vec![unscaled]).with_data_type(DataType::Decimal128(9, scale))
+    }
 
     fn first(array: impl Array + 'static, kind: Primitive) -> Option<String> {
         let cells = Cells::of(promoted(&(Arc::new(array) as ArrayRef), kind).ok()?);
@@ -318,6 +347,10 @@ mod tests {
             (first(Date32Array::from(vec![i32::MAX]), MICROS), None),
             (first(TimestampNanosecondArray::from(vec![1999]), MICROS), Some("1")),
             (first(Time32MillisecondArray::from(vec![2]), Primitive::Time), Some("2000")),
+            (first(decimal(15, 1), MONEY), Some("150")),
+            (first(decimal(1500, 3), MONEY), Some("150")),
+            (first(decimal(1501, 3), MONEY), None),
+            (first(decimal(100, 0), MONEY), None),
             (first(Float64Array::from(vec![0.1]), Primitive::Float), None),
             (first(BinaryArray::from(vec![&b"\xff"[..]]), Primitive::String), None),
             (first(BinaryArray::from(vec![&b"ab"[..]]), Primitive::Fixed(2)), Some("ab")),

@@ -52,12 +52,7 @@ impl Deletes {
         let path = Field::required(reserved::DELETED_FILE, "file_path", Primitive::String);
         let position = Field::required(reserved::DELETED_POSITION, "pos", Primitive::Long);
         let columns = [Field { as_dictionary: true, ..path }, position];
-        let by_name = |it: &Field| MappedField {
-            id: Some(it.id),
-            names: vec![it.name.clone()],
-            children: Vec::new(),
-        };
-        let mapping = columns.iter().map(by_name).collect();
+        let mapping = MappedField::by_names(&columns);
         Self {
             set,
             branches: branches.into_iter().map(|it| (it.end_of_branch().id, it)).collect(),

@@ -1,7 +1,9 @@
 //! A filter's test of one column, and what evidence makes of it.
 
-use super::comparison::Comparison;
+use super::comparison::{Comparison, Interval};
 use super::evidence::{Evidence, Facts, Subject};
+use crate::spec::datum::Datum;
+use crate::spec::transform::Transform;
 use crate::spec::types::Primitive;
 
 /// What is proved of some rows.
@@ -29,9 +31,26 @@ pub struct PartitionTest {
     pub implied: Sides<Option<Comparison>>,
 }
 
+/// Makes a test one of a column's transform, as a dynamic overwrite needs it.
+#[derive(Clone, Copy, Debug)]
+pub struct Derivation {
+    pub transform: Transform,
+    pub source: Primitive,
+}
+
+impl Derivation {
+    fn of<'a>(self, Interval { lower, upper }: Interval<'a>) -> Interval<'a> {
+        let is_known = self.transform.keeps_order() || lower == upper;
+        let apply = |end: Option<_>| self.transform.apply(end.filter(|_| is_known)?, self.source);
+        Interval { lower: apply(lower), upper: apply(upper) }
+    }
+}
+
 #[derive(Debug)]
 pub struct Test {
     pub field_id: i32,
+    pub derivation: Option<Derivation>,
+    /// Of the values that it compares.
     pub kind: Primitive,
     pub comparison: Sides<Comparison>,
     pub passes_null: bool,
@@ -46,12 +65,35 @@ impl Sides<Comparison> {
 }
 
 impl Test {
+    fn column_kind(&self) -> Primitive {
+        self.derivation.map_or(self.kind, |it| it.source)
+    }
+
+    /// Whether bounds can show that every row passes. PyIceberg's bounds on text and bytes leave
+    /// out each row group that has a long value.
+    pub fn may_trust_bounds(&self) -> bool {
+        !self.column_kind().is_bytes()
+    }
+
+    /// Of a value that is not null.
+    #[inline]
+    pub fn passes(&self, value: Datum, hull: &Interval) -> bool {
+        let value = match self.derivation {
+            Some(Derivation { transform, source }) => transform.apply(value, source),
+            None if value.is_nan() => return self.passes_nan,
+            None => Some(value),
+        };
+        value.is_some_and(|it| hull.contains(it) && self.comparison.passing.holds(it))
+    }
+
     #[inline]
     pub fn verdict<'a>(&self, facts: &impl Facts<'a>) -> Verdict {
         let Evidence { mut may_be_null, is_known_to_have_null, mut may_be_nan, values } =
-            facts.on(Subject::Column(self.field_id), self.kind);
+            facts.on(Subject::Column(self.field_id), self.column_kind());
+        let values = values.map(|it| self.derivation.map_or(it, |derivation| derivation.of(it)));
         let mut may_pass = values.is_some_and(|it| self.comparison.passing.may_hold(it));
-        let mut may_fail = values.is_some_and(|it| self.comparison.failing.may_hold(it));
+        let mut may_fail = values
+            .is_some_and(|it| !self.may_trust_bounds() || self.comparison.failing.may_hold(it));
         for PartitionTest { position, kind, implied } in &self.partitions {
             let evidence = facts.on(Subject::Partition(*position), *kind);
             let may_hold = |implied: &Option<Comparison>| {
@@ -79,9 +121,7 @@ pub(super) mod tests {
     use super::Verdict::*;
     use super::*;
     use crate::columns::column::Column;
-    use crate::expr::comparison::Interval;
     use crate::expr::comparison::Operator::{self, *};
-    use crate::spec::datum::Datum;
 
     /// The evidence on column 1, and on the first partition field.
     pub struct Known<'a>(pub Evidence<'a>, pub Evidence<'a>);
@@ -106,6 +146,7 @@ pub(super) mod tests {
     pub fn test(operator: Operator, literals: &[f64]) -> Test {
         Test {
             field_id: 1,
+            derivation: None,
             kind: Primitive::Double,
             comparison: Sides::of(comparison(operator, literals)),
             passes_null: false,

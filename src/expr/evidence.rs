@@ -91,7 +91,12 @@ pub fn bounds<'a>(
         Datum::Bytes(bytes) => kind.bound(bytes),
         _ => None,
     };
-    match (decode(lower), decode(upper)) {
+    trusted(decode(lower), decode(upper))
+}
+
+#[inline]
+pub fn trusted<'a>(lower: Option<Datum<'a>>, upper: Option<Datum<'a>>) -> Interval<'a> {
+    match (lower, upper) {
         // A writer that let NaN into one bound compared carelessly for the other too.
         (Some(bound), _) | (_, Some(bound)) if bound.is_nan() => Interval::default(),
         (Some(lower), Some(upper)) if lower > upper => Interval::default(),

@@ -136,7 +136,9 @@ fn hulls_of(test: &Test, within: Connective) -> Vec<Hull<'_>> {
             side(&it.implied, within).as_ref()?.hull(),
         ))
     });
-    implied.chain([own]).collect()
+    let has_own =
+        test.derivation.is_none() && (within == Connective::Or || test.may_trust_bounds());
+    implied.chain(has_own.then_some(own)).collect()
 }
 
 impl Junction {

@@ -15,10 +15,14 @@ use crate::avro::codec::Codec;
 use crate::avro::container::Marker;
 use crate::avro::writer::Framer;
 use crate::commit::drop::Removal;
+use crate::data::derived::{TargetSpec, Term};
+use crate::data::metrics::{MetricsMode, MetricsModes};
 use crate::data::reader::Pace;
 use crate::data::rows::Kept;
 use crate::data::schema::{Field, Kind, MappedField};
 use crate::data::task::{DataFile, DeleteFile, DeleteSet};
+use crate::data::writer::{self, Holder, ParquetSettings, SortField};
+use crate::expr::column_test::Derivation;
 use crate::expr::comparison::Operator;
 use crate::expr::predicate::Connective;
 use crate::inspect::files::Retention;
@@ -31,6 +35,7 @@ use crate::scan::reads::Purpose;
 use crate::spec::fields::{FileKind, ManifestContent, status};
 use crate::spec::inheritance::Inheritance;
 use crate::spec::partition::{PartitionField, PartitionSpec, Partitioning};
+use crate::spec::transform::Transform;
 use crate::spec::types::Primitive;
 use crate::write::format::Format;
 use crate::write::list::ListHeader;
@@ -119,6 +124,41 @@ mirror!(DeleteFile {
 });
 mirror!(DeleteSet { files: Vec<DeleteFile>, scopes: Vec<Vec<usize>> });
 
+mirror!(Derivation { transform: Transform, source: Primitive });
+mirror!(Term { source_id: i32, transform: Transform });
+mirror!(TargetSpec { id: i32, fields: Vec<PartitionField>, terms: Vec<Term> });
+mirror!(SortField { term: Term, is_descending: bool, has_nulls_first: bool });
+mirror!(ParquetSettings {
+    codec: writer::Codec,
+    level: Option<i32>,
+    group_rows: usize,
+    group_bytes: usize,
+    page_rows: usize,
+    page_bytes: usize,
+    dictionary_bytes: usize,
+    bloom_filters: HashMap<i32, f64>,
+    bloom_filter_bytes: usize,
+    metrics: MetricsModes,
+});
+mirror!(writer::Settings {
+    fields: Vec<Field>,
+    spec: TargetSpec,
+    order: Vec<SortField>,
+    order_id: Option<i32>,
+    file_bytes: u64,
+    held_bytes: usize,
+    parquet: ParquetSettings,
+});
+
+spelled!(Holder { "caller" => Self::Caller, "writer" => Self::Writer });
+spelled!(writer::Codec {
+    "uncompressed" => Self::Uncompressed,
+    "snappy" => Self::Snappy,
+    "gzip" => Self::Gzip,
+    "brotli" => Self::Brotli,
+    "lz4" => Self::Lz4,
+    "zstd" => Self::Zstd,
+});
 spelled!(Pace { "all" => Self::All, "stream" => Self::Stream });
 spelled!(Kept { "matching" => Self::Matching, "others" => Self::Others });
 spelled!(Purpose { "rows" => Self::Rows, "count" => Self::Count });
@@ -153,6 +193,30 @@ spelled!(Operator {
     "starts with" => Self::StartsWith,
     "not starts with" => Self::NotStartsWith,
 });
+
+impl<'py> FromPyObject<'_, 'py> for Transform {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let name = object.extract::<&str>()?;
+        Self::named(name)
+            .ok_or_else(|| PyValueError::new_err(format!("the transform {name} is not known")))
+    }
+}
+
+/// By its name, or for `truncate` by its length.
+impl<'py> FromPyObject<'_, 'py> for MetricsMode {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(match object.extract::<&str>() {
+            Ok("none") => Self::Nothing,
+            Ok("counts") => Self::Counts,
+            Ok("full") => Self::Full,
+            _ => Self::Truncate(object.extract()?),
+        })
+    }
+}
 
 #[derive(FromPyObject)]
 struct ValueType {

@@ -16,10 +16,11 @@ use super::objects::reader::Classes;
 use super::store::Manifests;
 use super::values::Object;
 use super::{ffi, values};
-use crate::commit::changes::PartitionChanges;
+use crate::commit::changes::{Changes, Direction, PartitionChanges};
 use crate::commit::drop::Removal;
 use crate::commit::new_files;
 use crate::commit::output::{Output, Sink};
+use crate::spec::fields::FileKind;
 use crate::spec::partition::{PartitionField, Partitioning};
 use crate::write::list::{ListHeader, NewList};
 use crate::write::manifest::{Settings, SpecHeader};
@@ -66,6 +67,29 @@ impl NewFiles {
 
     fn __len__(&self) -> usize {
         self.0.count()
+    }
+
+    /// As PyIceberg's `DataFile` objects.
+    fn data_files<'py>(&self, py: Python<'py>, classes: &Classes) -> PyResult<Vec<Object<'py>>> {
+        let files = self.0.batches().flat_map(|batch| {
+            let (count, records) = (batch.rows.count, classes.records(FileKind::Manifest, batch));
+            (0..count).map(move |row| records.data_file(py, row))
+        });
+        files.collect()
+    }
+
+    /// The values of each partition that has a file.
+    fn partitions<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        let mut changes = Changes::default();
+        for batch in self.0.batches() {
+            (0..batch.rows.count)
+                .try_for_each(|row| changes.count(&batch, row, Direction::Added))?;
+        }
+        changes
+            .partitions
+            .iter()
+            .map(|it| values::partition(py, &it.file.partition, &it.values, 0))
+            .collect()
     }
 
     fn __getnewargs__(&self) -> PyResult<(i32, Vec<u8>)> {

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use super::ingest::push_scalar;
 use super::values::Object;
 use crate::columns::column::Column;
-use crate::expr::column_test::{PartitionTest, Sides, Test};
+use crate::expr::column_test::{Derivation, PartitionTest, Sides, Test};
 use crate::expr::comparison::{Comparison, Operator};
 use crate::expr::predicate::{Connective, Predicate};
 use crate::spec::types::Primitive;
@@ -40,6 +40,7 @@ struct PartitionTestArguments<'py> {
 #[derive(FromPyObject)]
 struct TestArguments<'py> {
     field_id: i32,
+    derivation: Option<Derivation>,
     kind: Primitive,
     comparison: ComparisonArguments<'py>,
     passes_null: bool,
@@ -74,7 +75,7 @@ impl ProjectedFilter<'_> {
             let parts = parts.iter().map(|part| self.part(part, depth + 1, tests));
             return Predicate::junction(connective, parts.collect::<Result<_>>()?);
         }
-        let TestArguments { field_id, kind, comparison, passes_null, passes_nan } =
+        let TestArguments { field_id, derivation, kind, comparison, passes_null, passes_nan } =
             node.extract()?;
         let number = std::mem::replace(tests, *tests + 1);
         let partitions = self.partition_tests.get(&number).into_iter().flatten().map(|it| {
@@ -88,7 +89,7 @@ impl ProjectedFilter<'_> {
             (Sides::of(comparison.on(kind)?), partitions.collect::<Result<_>>()?);
         Ok(Predicate::Test(
             number,
-            Test { field_id, kind, comparison, passes_null, passes_nan, partitions },
+            Test { field_id, derivation, kind, comparison, passes_null, passes_nan, partitions },
         ))
     }
 }

@@ -18,6 +18,7 @@ mod rows;
 mod store;
 mod values;
 mod writing;
+mod writing_rows;
 
 use pyo3::prelude::*;
 
@@ -51,6 +52,8 @@ mod _native {
     use super::planning::Scan;
     #[pymodule_export]
     use super::rows::{KeyMap, Reads, RowReader, RowRequest, matching_rows};
+    #[pymodule_export]
+    use super::writing_rows::{Describer, RowWriter, in_schema};
     #[pymodule_export]
     use super::{
         arguments::PathSet, committing::Commit, committing::NewFiles, committing::Regrouped,

@@ -27,7 +27,7 @@ use crate::deletes::loaded::Deletes;
 use crate::scan::reads::{self, Identities, Purpose};
 use crate::{Error, Result};
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -144,6 +144,15 @@ pub struct RowReader {
     fetcher: Py<PyAny>,
 }
 
+impl RowReader {
+    pub fn next_batches(&self) -> Result<Vec<RecordBatch>> {
+        match &mut *locked(&self.state) {
+            (shared, Some(reader)) => reader.next_batches(shared),
+            (_, None) => Err(Error::invalid("no pass has been started")),
+        }
+    }
+}
+
 #[pymethods]
 impl RowReader {
     #[new]
@@ -180,10 +189,7 @@ impl RowReader {
 
     /// The next batches, in one stream for each run of the same schema. None are left at the end.
     fn take(&mut self, py: Python<'_>) -> PyResult<Vec<ArrowStream>> {
-        let batches = detached(py, || match &mut *locked(&self.state) {
-            (shared, Some(reader)) => reader.next_batches(shared),
-            (_, None) => Err(Error::invalid("no pass has been started")),
-        })?;
+        let batches = detached(py, || self.next_batches())?;
         let runs = batches.chunk_by(|batch, next| batch.schema_ref() == next.schema_ref());
         runs.map(|run| ArrowStream::of_batches(py, run[0].schema(), run.to_vec())).collect()
     }

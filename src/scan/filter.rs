@@ -98,7 +98,8 @@ fn windows(predicate: &Predicate) -> Vec<Window> {
     let mut windows = Vec::<Window>::new();
     for test in predicate.required_tests() {
         // A partition value that contradicts the bounds keeps its file.
-        if test.passes_null || test.passes_nan || !test.partitions.is_empty() {
+        let is_plain = test.derivation.is_none() && test.partitions.is_empty();
+        if test.passes_null || test.passes_nan || !is_plain {
             continue;
         }
         let (column, [low, high]) =

@@ -4,4 +4,5 @@ pub mod datum;
 pub mod fields;
 pub mod inheritance;
 pub mod partition;
+pub mod transform;
 pub mod types;

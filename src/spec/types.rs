@@ -74,6 +74,10 @@ impl Primitive {
         matches!(self, Self::Float | Self::Double)
     }
 
+    pub fn is_bytes(self) -> bool {
+        matches!(self, Self::String | Self::Binary | Self::Fixed(_))
+    }
+
     pub fn scale(self) -> u8 {
         if let Self::Decimal { scale, .. } = self { scale } else { 0 }
     }

@@ -152,7 +152,7 @@ fn is_blank(field: &Field, (column, row): Cell) -> bool {
 }
 
 /// The fewest bytes that hold every decimal of this precision.
-pub(super) fn decimal_size(precision: u8) -> usize {
+pub fn decimal_size(precision: u8) -> usize {
     let bits_with_sign = (10_u128.pow(precision.into()) - 1).ilog2() + 2;
     bits_with_sign.div_ceil(8) as usize
 }

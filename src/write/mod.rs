@@ -3,5 +3,5 @@
 pub mod format;
 pub mod list;
 pub mod manifest;
-mod schema;
+pub mod schema;
 pub mod tally;

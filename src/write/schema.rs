@@ -33,11 +33,15 @@ fn schema_of(format: &Format) -> Value {
     }
 }
 
-/// Java's sanitised name, which goes by UTF-16 units. Java leaves letters beyond ASCII, although
-/// Avro forbids them.
+/// Java leaves letters beyond ASCII, although Avro forbids them.
 fn avro_name(name: &str) -> String {
-    let escape = |unit| match u8::try_from(unit) {
-        Ok(byte) if byte.is_ascii_alphanumeric() || byte == b'_' => char::from(byte).to_string(),
+    sanitised(name, |it| it.is_ascii_alphanumeric())
+}
+
+/// Java's sanitised name, which goes by UTF-16 units.
+pub fn sanitised(name: &str, is_kept: fn(char) -> bool) -> String {
+    let escape = |unit: u16| match char::from_u32(unit.into()) {
+        Some(character) if is_kept(character) || character == '_' => character.to_string(),
         _ => format!("_x{unit:X}"),
     };
     let prefix = if name.starts_with(|it: char| it.is_ascii_digit()) { "_" } else { "" };

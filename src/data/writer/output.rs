@@ -1,0 +1,190 @@
+//! One Parquet file, from its encoded row groups.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::properties::WriterProperties;
+use parquet::file::statistics::Statistics;
+use parquet::file::writer::SerializedFileWriter;
+
+use super::Place;
+use super::encode::{EncodedChunk, Encoder};
+use crate::Result;
+use crate::commit::new_files::NewFile;
+use crate::data::metrics::split_offsets;
+use crate::io::Source;
+
+const WRITE_BYTES: usize = 1 << 20;
+
+/// The last bytes of a footer: its end, its length and the magic.
+const TAIL_BYTES: usize = 9;
+/// Before them, each column's order takes three bytes, of which the first tells its kind.
+const ORDER_OF_TYPE: u8 = 0x1c;
+const TOTAL_ORDER: u8 = 0x2c;
+
+/// Bytes on their way to a path, or to an upload. No descriptor stays open, since a write may have
+/// thousands of files.
+#[derive(Default)]
+struct Buffer {
+    bytes: Vec<u8>,
+    path: Option<PathBuf>,
+}
+
+impl Buffer {
+    fn drain(&mut self) -> std::io::Result<()> {
+        if let Some(path) = &self.path {
+            append(path, &self.bytes)?;
+            self.bytes.clear();
+        }
+        Ok(())
+    }
+}
+
+pub fn append(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let open = || std::fs::File::options().create(true).append(true).open(path);
+    let file = open().or_else(|error| match path.parent() {
+        Some(folder) => std::fs::create_dir_all(folder).and_then(|()| open()),
+        None => Err(error),
+    });
+    file?.write_all(bytes)
+}
+
+impl Write for Buffer {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.bytes.extend_from_slice(bytes);
+        if self.bytes.len() >= WRITE_BYTES {
+            self.drain()?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct OpenFile {
+    pub location: String,
+    is_local: bool,
+    writer: SerializedFileWriter<Buffer>,
+    /// Row groups that are still to be written.
+    pub waiting: Vec<Vec<EncodedChunk>>,
+    /// With those.
+    pub bytes: u64,
+    /// Of each written group, with all that their encoders measured.
+    measured: Vec<Vec<ColumnChunkMetaData>>,
+}
+
+impl OpenFile {
+    pub fn new(place: Place, encoder: &Encoder, properties: Arc<WriterProperties>) -> Result<Self> {
+        let Place { location, local_path: path } = place;
+        let is_local = path.is_some();
+        let writer = SerializedFileWriter::new(
+            Buffer { bytes: Vec::new(), path },
+            encoder.schema.clone(),
+            properties,
+        )?;
+        Ok(Self { location, is_local, writer, waiting: Vec::new(), bytes: 0, measured: Vec::new() })
+    }
+
+    fn write_waiting(&mut self) -> Result<()> {
+        for chunks in self.waiting.drain(..) {
+            self.measured.push(chunks.iter().map(|it| it.close.metadata.clone()).collect());
+            let mut group = self.writer.next_row_group()?;
+            for EncodedChunk { bytes, close } in chunks.into_iter().map(without_bounds_beside_nan) {
+                group.append_column(&bytes, close)?;
+            }
+            group.close()?;
+        }
+        Ok(())
+    }
+
+    /// Gives the bytes that stay in memory.
+    pub fn advance(&mut self) -> Result<usize> {
+        if !self.waiting.is_empty() {
+            self.write_waiting()?;
+            self.release()?;
+        }
+        Ok(self.writer.inner().bytes.len())
+    }
+
+    /// Keeps its bytes on the local disk from here on, until it is uploaded.
+    pub fn spool(&mut self, scratch_path: impl FnOnce() -> Result<PathBuf>) -> Result<()> {
+        if self.writer.inner().path.is_none() {
+            self.writer.inner_mut().path = Some(scratch_path()?);
+        }
+        self.release()
+    }
+
+    fn release(&mut self) -> Result<()> {
+        let buffer = self.writer.inner_mut();
+        buffer.drain()?;
+        buffer.bytes.shrink_to_fit();
+        Ok(())
+    }
+
+    /// Its entry, as far as the file tells, and its contents if they are still to be uploaded.
+    pub fn finish(mut self, encoder: &Encoder) -> Result<(NewFile, Option<Source>)> {
+        self.write_waiting()?;
+        let path = self.writer.inner_mut().path.take();
+        let (footer, size) = (self.writer.finish()?, self.writer.bytes_written());
+        let mut bytes = std::mem::take(&mut self.writer.inner_mut().bytes);
+        name_known_orders(&mut bytes, encoder.leaves.len());
+        let contents = match path {
+            Some(path) => append(&path, &bytes).map(|()| Source::Local(path))?,
+            None => Source::Bytes(bytes.into()),
+        };
+        let metrics = encoder.leaves.iter().map(|leaf| {
+            let measured = leaf.measure(self.measured.iter().map(|it| &it[leaf.position]));
+            leaf.metrics(&measured, &encoder.settings.metrics)
+        });
+        let entry = NewFile {
+            path: self.location,
+            format: "PARQUET",
+            records: footer.file_metadata().num_rows(),
+            size: size as i64,
+            metrics: Some(metrics.collect()),
+            split_offsets: Some(split_offsets(footer.row_groups())),
+            ..NewFile::default()
+        };
+        Ok((entry, (!self.is_local).then_some(contents)))
+    }
+}
+
+/// Readers that know no NaN counts would skip the NaNs by these bounds. Java writes none either.
+fn without_bounds_beside_nan(mut chunk: EncodedChunk) -> EncodedChunk {
+    let close = &mut chunk.close;
+    let (nulls, nans) = match close.metadata.statistics() {
+        Some(it) if it.nan_count_opt() > Some(0) => (it.null_count_opt(), it.nan_count_opt()),
+        _ => return chunk,
+    };
+    let counts = match close.metadata.statistics() {
+        Some(Statistics::Float(_)) => Statistics::Float(only_counts(nulls, nans)),
+        _ => Statistics::Double(only_counts(nulls, nans)),
+    };
+    if let Ok(metadata) = close.metadata.clone().into_builder().set_statistics(counts).build() {
+        (close.metadata, close.column_index) = (metadata, None);
+    }
+    chunk
+}
+
+fn only_counts<T>(
+    nulls: Option<u64>,
+    nans: Option<u64>,
+) -> parquet::file::statistics::ValueStatistics<T> {
+    parquet::file::statistics::ValueStatistics::new(None, None, None, nulls, false)
+        .with_nan_count(nans)
+}
+
+/// The crate gives floats an order that is new to Parquet. Most readers then ignore their bounds, and
+/// some fail. Without NaN, the bounds hold in the old order too.
+fn name_known_orders(file_end: &mut [u8], columns: usize) {
+    let end = file_end.len() - TAIL_BYTES;
+    for order in file_end[end - 3 * columns..end].chunks_mut(3) {
+        if order == [TOTAL_ORDER, 0, 0] {
+            order[0] = ORDER_OF_TYPE;
+        }
+    }
+}
