@@ -64,18 +64,8 @@ def test_private_names_of_pyiceberg():
         name: {it for it in private_names(tree) if re.match("_[A-Za-z]", str(it))} - NAMED_TUPLES
         for name, tree in MODULES.items()
     }
-    may_have_them = ("floeberg._bridge.", "floeberg._hooks.")
-    writing_rows = (
-        "floeberg._operations.write",
-        "floeberg._operations.upsert",
-        "floeberg._operations.partitions",
-    )
-    strays = {
-        name: it
-        for name, it in found.items()
-        if it and not name.startswith(may_have_them + writing_rows)
-    }
-    assert not strays
+    assert all(name.startswith("floeberg._bridge.") for name, it in found.items() if it)
+    assert len(set().union(*found.values())) <= 33
 
 
 def test_maintenance_leaves_nothing_patched(catalog):

@@ -9,6 +9,7 @@ from floeberg._bridge import types
 from floeberg._bridge.projection import ProjectedFilter
 from floeberg._bridge.scans import Selection
 from floeberg._commit.change import Removal
+from floeberg._operations.write import Destination
 from floeberg._storage.store import Store
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "CorruptManifestError",
     "DataFile",
     "Datum",
+    "Describer",
     "Encoder",
     "Expired",
     "FieldSummary",
@@ -42,6 +44,7 @@ __all__ = [
     "Regrouped",
     "RowReader",
     "RowRequest",
+    "RowWriter",
     "Scan",
     "UnsupportedManifestError",
     "count_files",
@@ -50,6 +53,7 @@ __all__ = [
     "entry_schema",
     "files_table",
     "header_value",
+    "in_schema",
     "is_manifest_list",
     "json_items",
     "json_members",
@@ -238,6 +242,32 @@ class KeyMap:
 
 def matching_rows(filter: ProjectedFilter, field_ids: Sequence[int], columns: object) -> bytes: ...
 
+# Writing rows.
+
+@final
+class RowWriter:
+    def __new__(cls, settings: types.WriterSettings, destination: Destination) -> RowWriter: ...
+    def write(self, batches: Sequence[object], holder: Literal["caller", "writer"]) -> None: ...
+    def copy(self, reader: RowReader) -> int: ...
+    def end_files(self) -> None: ...
+    def finish(self) -> NewFiles: ...
+
+@final
+class Describer:
+    def __new__(
+        cls,
+        fields: Sequence[types.Field],
+        mapping: Sequence[types.MappedField],
+        spec: types.TargetSpec,
+        metrics: Mapping[int, types.MetricsMode],
+    ) -> Describer: ...
+    def add(
+        self, files: Sequence[tuple[str, str | tuple[bytes, int]]], check: Callable[[bytes], None]
+    ) -> None: ...
+    def files(self) -> NewFiles: ...
+
+def in_schema(fields: Sequence[types.Field], rows: object) -> ArrowStream: ...
+
 # Commits.
 
 @final
@@ -266,6 +296,8 @@ class NewFiles:
         files: Sequence[object],
     ) -> NewFiles: ...
     def __len__(self) -> int: ...
+    def data_files(self, classes: Classes) -> list[Any]: ...
+    def partitions(self) -> list[list[Any]]: ...
 
 @final
 class Commit:

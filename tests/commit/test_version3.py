@@ -175,7 +175,6 @@ def with_column(**field):
         (lambda it: it.update({"encryption-keys": [{"key-id": "k"}]}), "encryption-keys"),
         (lambda it: it["properties"].update({"encryption.key-id": "k"}), "encryption.key-id"),
         (with_column(type="int", collation="x"), "collation"),
-        (with_column(type="int", **{"write-default": 4}), "'more', whose write default"),
         (with_column(type="geometry"), "'more', of type geometry"),
     ],
 )

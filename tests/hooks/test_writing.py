@@ -5,11 +5,8 @@ import json
 import math
 import random
 from decimal import Decimal
-from pathlib import Path
 
-import duckdb
 import fastavro
-import polars as pl
 import pyarrow as pa
 import pyiceberg.manifest as stock
 import pytest
@@ -23,6 +20,7 @@ from pyiceberg.schema import Schema
 import floeberg
 from floeberg._bridge.types import value_type
 from support import files, rows
+from support.engines import with_duckdb, with_polars
 from support.tables import needs_reference, routed
 from support.values import PARTITION_VALUES, identity_spec, new_entry
 
@@ -395,7 +393,7 @@ def commit_at_random(catalog, name, seed):
         if action == "append":
             table.append(new_rows(fresh))
         elif action == "delete":
-            table.delete(f"id < {rng.randrange(step * 3)} and kind = 'a'")
+            table.delete(f"id < {rng.randrange(step * 3)} and price >= 0")
         elif action == "overwrite":
             table.overwrite(new_rows(fresh), f"id = {rng.randrange(step * 5)}")
         elif action == "upsert":
@@ -407,12 +405,14 @@ def commit_at_random(catalog, name, seed):
 
 
 def without_names(table):
-    """The live and deleted entries, less what differs between two runs of the same commits."""
+    """The live and deleted entries, less their files' names and sizes."""
     snapshots = [snapshot.snapshot_id for snapshot in table.snapshots()]
     entries = table.inspect.entries().to_pylist()
     for entry in entries:
         entry["snapshot_id"] = snapshots.index(entry["snapshot_id"])
-        del entry["data_file"]["file_path"]
+        for name in ("file_path", "file_size_in_bytes", "column_sizes"):
+            del entry["data_file"][name]
+        del entry["readable_metrics"]
     return sorted(map(repr, entries))
 
 
@@ -440,10 +440,4 @@ def test_the_same_commits_give_the_same_table(catalog, seed):
 def test_polars_and_duckdb_scan_what_floeberg_committed(catalog, seed):
     table = routed(lambda: commit_at_random(catalog, "db.t", seed), write=True)
     expected = sorted_rows(table.scan().to_arrow())
-    assert sorted_rows(pl.scan_iceberg(table).collect().to_arrow()) == expected
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    for name in ("avro", "iceberg"):
-        folder = Path(pytest.importorskip(f"duckdb_extension_{name}").__file__).parent
-        connection.load_extension(str(next(folder.rglob("*.duckdb_extension"))))
-    scanned = connection.sql(f"from iceberg_scan('{table.metadata_location}')")
-    assert sorted_rows(pa.table(scanned)) == expected
+    assert sorted_rows(with_polars(table)) == sorted_rows(with_duckdb(table)) == expected

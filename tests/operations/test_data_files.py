@@ -135,14 +135,15 @@ def test_a_required_field_under_a_null_struct(catalog, shape):
     assert table.scan().to_arrow().to_pylist() == rows[1:]
 
 
-def test_a_dictionary_keeps_its_keys_and_order_and_may_outgrow_them(catalog):
+def test_a_dictionary_keeps_its_keys_and_order_and_may_outgrow_them(catalog, add_parquet):
     kind = pa.dictionary(pa.int8(), pa.string(), ordered=True)
     texts = [f"{n:03}" for n in range(256)]
     first, second = (pa.table({"a": pa.array(it, kind)}) for it in (texts[:128], texts[128:]))
-    table = created(catalog, t.StringType())
-    table.append(first)
+    table = created(catalog, t.StringType(), mapped=True)
+    add_parquet(table, first)
     assert table.scan().to_arrow() == first
     table.overwrite(pa.concat_tables([first, second]))
+    assert table.scan().to_arrow()["a"].type == pa.dictionary(pa.int32(), pa.string())
     table.delete("a = '000'")
     assert rows_of(table) == [(it,) for it in texts[1:]]
 

@@ -1,4 +1,4 @@
-"""A table's fields, as the reader of data files takes them."""
+"""A table's fields, as the reader and the writer of data files take them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def metadata_columns(metadata: TableMetadata) -> list[t.NestedField]:
     return [_FILE, _POSITION, *([ROW_ID, LAST_UPDATED] if metadata.format_version >= 3 else [])]
 
 
-def field_of(field: t.NestedField) -> Field:
+def field_of(field: t.NestedField, *, for_writing: bool = False) -> Field:
     own, default = field.field_type, None
     children: Sequence[t.NestedField] = ()
     if isinstance(own, t.StructType):
@@ -36,8 +36,9 @@ def field_of(field: t.NestedField) -> Field:
     else:
         assert isinstance(own, t.PrimitiveType)
         kind = value_type(own)
-        default = None if field.initial_default is None else to_bytes(own, field.initial_default)
-    parts = list(map(field_of, children))
+        value = field.write_default if for_writing else field.initial_default
+        default = None if value is None else to_bytes(own, value)
+    parts = [field_of(it, for_writing=for_writing) for it in children]
     return Field(
         field.field_id, field.name, field.required, field.doc or None, kind, parts, default
     )
@@ -85,12 +86,16 @@ def _branch(path: Sequence[t.NestedField]) -> Field:
     return Field(first.field_id, first.name, False, None, ValueType("struct"), children, None)
 
 
-def mapping_of(metadata: TableMetadata) -> list[MappedField] | None:
+def mapped_fields(mapping: name_mapping.NameMapping) -> list[MappedField]:
     def mapped(field: name_mapping.MappedField) -> MappedField:
         return MappedField(field.field_id, field.names, list(map(mapped, field.fields)))
 
+    return list(map(mapped, mapping.root))
+
+
+def mapping_of(metadata: TableMetadata) -> list[MappedField] | None:
     mapping = metadata.name_mapping()
-    return None if mapping is None else list(map(mapped, mapping.root))
+    return None if mapping is None else mapped_fields(mapping)
 
 
 def identities_of(metadata: TableMetadata) -> dict[int, list[tuple[int, int]]]:

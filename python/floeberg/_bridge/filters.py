@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from pyiceberg.expressions import AlwaysFalse, AlwaysTrue, And, BooleanExpression, Not, Or
 from pyiceberg.types import IcebergType
 
-from floeberg._bridge.types import ValueType
+from floeberg._bridge.types import Derivation, ValueType
 
 Operator = Literal["<", "<=", ">", ">=", "in", "not in", "starts with", "not starts with"]
 Connective = Literal["and", "or"]
@@ -55,6 +55,8 @@ class Test(NamedTuple):
     passes_nan: bool
     # Several where comparisons with single values were joined into one list.
     sources: Sequence[Source] = ()
+    # If set, `kind` and the literals are those of the transform's results.
+    derivation: Derivation | None = None
 
 
 @dataclass(slots=True)

@@ -59,8 +59,6 @@ HOOKS = [
         remember_filter="ArrowScan.__init__(table_metadata, io, projected_schema, row_filter, "
         "case_sensitive, limit, dictionary_columns)",
         read_tasks="ArrowScan.to_record_batches(tasks)",
-        project_list="ArrowProjectionVisitor.list(list_type, list_array, value_array)",
-        project_map="ArrowProjectionVisitor.map(map_type, map_array, key_result, value_result)",
     ),
     *_hooks(
         "inspect",
@@ -76,6 +74,7 @@ HOOKS = [
         "commits",
         "table",
         transaction_metadata="Transaction.table_metadata()",
+        stage="Transaction._stage | Transaction._apply(updates, requirements)",
         commit_transaction="Transaction.commit_transaction()",
         upgrade_table_version="Transaction.upgrade_table_version(format_version)",
         update_snapshot="Transaction.update_snapshot(snapshot_properties, branch)",
@@ -94,10 +93,7 @@ HOOKS = [
     *_hooks(
         "commits",
         "io.pyarrow",
-        check_rows="_check_pyarrow_schema_compatible(requested_schema, provided_schema, "
-        "downcast_ns_timestamp_to_us, format_version)",
-        upper_bound="StatsAggregator.max_as_bytes()",
-        split_by_partition="_determine_partitions(spec, schema, arrow_table)",
+        write_data_files="_dataframe_to_data_files(table_metadata, df, io, write_uuid, counter)",
     ),
     *_hooks(
         "metadata",

@@ -37,12 +37,19 @@ def project(row_filter: RowFilter, spec: PartitionSpec) -> ProjectedFilter:
         tests = [
             pair for pair in enumerate(row_filter.tests) if pair[1].field_id == field.source_id
         ]
+        for number, test in tests:
+            if test.derivation and test.derivation.transform == str(field.transform):
+                sides = test.comparison, test.comparison.negated()
+                found.setdefault(number, []).append(PartitionTest(position, test.kind, *sides))
+        tests = [pair for pair in tests if pair[1].derivation is None]
         is_known = type(field.transform) in (_IDENTITY, _BUCKET, _TRUNCATE, *_TIMES)
         if tests and is_known and field.transform.can_transform(tests[0][1].field_type):
             projector = _Projector(field.transform, tests[0][1])
             for number, test in tests:
-                sides = map(projector.implied, (test.comparison, test.comparison.negated()))
-                found.setdefault(number, []).append(PartitionTest(position, projector.kind, *sides))
+                implied = map(projector.implied, (test.comparison, test.comparison.negated()))
+                found.setdefault(number, []).append(
+                    PartitionTest(position, projector.kind, *implied)
+                )
     return ProjectedFilter(row_filter.root, found)
 
 

@@ -16,6 +16,9 @@ class Property(Generic[T]):
     name: str
     default: T
 
+    def for_column(self, name: str) -> Property[T]:
+        return Property(f"{self.name}.{name}", self.default)
+
     def of(self, metadata: TableMetadata) -> T:
         if not (text := metadata.properties.get(self.name)):
             return self.default
@@ -45,3 +48,20 @@ UPDATE_ISOLATION = Property("write.update.isolation-level", "serializable")
 MERGE_ISOLATION = Property("write.merge.isolation-level", "serializable")
 
 FILE_BYTES = Property("write.target-file-size-bytes", 512 << 20)
+FILE_FORMAT = Property("write.format.default", "parquet")
+PARQUET_CODEC = Property("write.parquet.compression-codec", "zstd")
+PARQUET_LEVEL = Property("write.parquet.compression-level", "")
+GROUP_ROWS = Property("write.parquet.row-group-limit", 1 << 20)
+GROUP_BYTES = Property("write.parquet.row-group-size-bytes", 128 << 20)
+PAGE_ROWS = Property("write.parquet.page-row-limit", 20_000)
+PAGE_BYTES = Property("write.parquet.page-size-bytes", 1 << 20)
+HAS_DICTIONARIES = Property("parquet.enable.dictionary", True)
+DICTIONARY_BYTES = Property("write.parquet.dict-size-bytes", 2 << 20)
+BLOOM_FILTER_BYTES = Property("write.parquet.bloom-filter-max-bytes", 1 << 20)
+METRICS_MODE = Property("write.metadata.metrics.default", "")
+COLUMNS_WITH_METRICS = Property("write.metadata.metrics.max-inferred-column-defaults", 1 << 31)
+
+# For one column, whose name follows.
+HAS_BLOOM_FILTER = Property("write.parquet.bloom-filter-enabled.column", False)
+BLOOM_FILTER_FPP = Property("write.parquet.bloom-filter-fpp.column", 0.01)
+COLUMN_METRICS_MODE = Property("write.metadata.metrics.column", "")

@@ -78,3 +78,8 @@ def snapshot_range(scan: Any) -> tuple[int | None, int]:
     """Of an incremental scan: the snapshot before its first, and its last."""
     before, last = scan._validate_and_resolve_snapshots()
     return before, last
+
+
+def forget_bound_filter(arrow_scan: Any) -> None:
+    """Then PyIceberg's own code fails on it, and cannot read by a wrong filter."""
+    del arrow_scan._bound_row_filter

@@ -208,3 +208,56 @@ class Pruning(TypedDict):
     skipped_by_statistics: int
     # By field id: the most that the column's tests did for any file.
     columns: dict[int, Literal["no evidence", "always may match", "overruled", "pruned"]]
+
+
+class Derivation(NamedTuple):
+    """Makes a test one of a column's transform."""
+
+    transform: str
+    source: ValueType
+
+
+class Term(NamedTuple):
+    source_id: int
+    transform: str
+
+
+class TargetSpec(NamedTuple):
+    id: int
+    fields: list[PartitionField]
+    terms: list[Term]
+
+
+class SortField(NamedTuple):
+    term: Term
+    is_descending: bool
+    has_nulls_first: bool
+
+
+# A number is the length that bounds are cut to.
+MetricsMode = Literal["none", "counts", "full"] | int
+
+
+class ParquetSettings(NamedTuple):
+    """`src/data/writer` explains these two."""
+
+    codec: str
+    level: int | None
+    group_rows: int
+    group_bytes: int
+    page_rows: int
+    page_bytes: int
+    dictionary_bytes: int
+    bloom_filters: dict[int, float]
+    bloom_filter_bytes: int
+    metrics: dict[int, MetricsMode]
+
+
+class WriterSettings(NamedTuple):
+    fields: list[Field]
+    spec: TargetSpec
+    order: list[SortField]
+    order_id: int | None
+    file_bytes: int
+    held_bytes: int
+    parquet: ParquetSettings

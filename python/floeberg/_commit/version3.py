@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
 from pyiceberg.schema import Schema, index_by_id
 from pyiceberg.table.metadata import TableMetadata
 
 from floeberg import _native
 from floeberg._bridge import compat
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-# PyIceberg gives the first two bounds as if they were plain bytes, and stores the third.
-_MISWRITTEN_TYPES = ("geometry", "geography", "unknown")
+# Their Parquet types and their bounds are not implemented.
+_UNWRITTEN_TYPES = ("geometry", "geography")
 
 
 def check_supported(format_version: int) -> None:
@@ -41,25 +35,9 @@ def check_keeps_metadata(metadata: TableMetadata, lost_keys: list[str]) -> None:
 
 def check_types(schema: Schema) -> None:
     for field_id, field in index_by_id(schema).items():
-        if str(field.field_type).startswith(_MISWRITTEN_TYPES):
+        if str(field.field_type).startswith(_UNWRITTEN_TYPES):
             name = schema.find_column_name(field_id)
-            raise _refusal(f"PyIceberg cannot write column {name!r}, of type {field.field_type}")
-
-
-def check_defaults(schema: Schema, provided: pa.Schema) -> None:
-    """PyIceberg fills a column that the rows lack with nulls."""
-    from pyiceberg.io.pyarrow import pyarrow_to_schema
-
-    defaulted = [it for it in index_by_id(schema).values() if it.write_default is not None]
-    if not defaulted:
-        return
-    present = index_by_id(pyarrow_to_schema(provided, schema.name_mapping, format_version=3))
-    if lacking := _names(schema, (it.field_id for it in defaulted if it.field_id not in present)):
-        raise _refusal(f"the rows lack {lacking}, whose write default PyIceberg ignores")
-
-
-def _names(schema: Schema, field_ids: Iterable[int]) -> str:
-    return ", ".join(repr(schema.find_column_name(it)) for it in field_ids)
+            raise _refusal(f"floeberg cannot write column {name!r}, of type {field.field_type}")
 
 
 def _refusal(reason: str) -> Exception:

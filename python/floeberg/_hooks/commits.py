@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from pyiceberg.expressions import AlwaysTrue, BooleanExpression
-from pyiceberg.partitioning import PartitionSpec
-from pyiceberg.schema import Schema
+from pyiceberg.io import FileIO
+from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table, Transaction, UpsertResult
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation
@@ -34,6 +35,11 @@ _CALLER = 7
 
 def transaction_metadata(_: Original, transaction: Transaction) -> TableMetadata:
     return transactions.metadata_of(transaction)
+
+
+def stage(original: Original, transaction: Transaction, *args: Any, **kwargs: Any) -> Any:
+    with transactions.lock_of(transaction):
+        return original(transaction, *args, **kwargs)
 
 
 def commit_transaction(_: Original, transaction: Transaction) -> Table:
@@ -128,7 +134,7 @@ def overwrite(
 def overwrite_partitions(
     _: Original,
     transaction: Transaction,
-    df: "pa.Table",
+    df: "Rows",
     snapshot_properties: Mapping[str, str] = EMPTY_DICT,
     branch: str | None = MAIN,
 ) -> None:
@@ -189,33 +195,15 @@ def _perform_deleting(transaction: Transaction, operation: Callable[[View], Step
         )
 
 
-def check_rows(
-    original: Original,
-    requested_schema: Schema,
-    provided_schema: "pa.Schema",
-    downcast_ns_timestamp_to_us: bool = False,
-    format_version: int = 2,
-) -> None:
-    """Every call that writes rows starts with this check."""
-    if format_version >= 3:
-        version3.check_types(requested_schema)
-    original(requested_schema, provided_schema, downcast_ns_timestamp_to_us, format_version)
-    if format_version >= 3:
-        version3.check_defaults(requested_schema, provided_schema)
+def write_data_files(
+    _: Original,
+    table_metadata: TableMetadata,
+    df: "Rows",
+    io: FileIO,
+    write_uuid: UUID | None = None,
+    counter: Iterator[int] | None = None,
+) -> Iterator[DataFile]:
+    """For libraries that write files here, and commit them later."""
+    from floeberg._operations.write import data_files_of
 
-
-def upper_bound(original: Original, statistics: Any) -> Any:
-    """PyIceberg cuts nanoseconds off, which leaves the greatest value above its own bound."""
-    bound = original(statistics)
-    if bound is None or not str(statistics.primitive_type).endswith("_ns"):
-        return bound
-    nanoseconds = int.from_bytes(bound, "little", signed=True)
-    return min(nanoseconds + 999, 2**63 - 1).to_bytes(8, "little", signed=True)
-
-
-def split_by_partition(
-    _: Original, spec: PartitionSpec, schema: Schema, arrow_table: "pa.Table"
-) -> Iterator[Any]:
-    from floeberg._operations.partitions import split
-
-    return split(spec, schema, arrow_table)
+    return data_files_of(table_metadata, df, io, write_uuid, counter)

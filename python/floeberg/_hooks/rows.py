@@ -4,11 +4,11 @@ import contextlib
 import copy
 import itertools
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyiceberg.expressions import AlwaysTrue
+from pyiceberg.expressions import AlwaysTrue, BooleanExpression
+from pyiceberg.io import FileIO
 from pyiceberg.io.pyarrow import ArrowScan, schema_to_pyarrow
 from pyiceberg.schema import Schema
 from pyiceberg.table import DataScan, FileScanTask
@@ -20,6 +20,7 @@ from floeberg._bridge.binding import bind
 from floeberg._bridge.fields import metadata_columns
 from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.hooks import Original
+from floeberg._bridge.scans import forget_bound_filter
 from floeberg._bridge.tasks import files_of_tasks
 from floeberg._operations.plan import filter_of, plan_of
 from floeberg._operations.read import Files, RowReader, plan_reads, request_for
@@ -108,67 +109,43 @@ def _of_tasks(
     return RowReader(metadata, store, deletes), request, files
 
 
-def remember_filter(
-    original: Original,
-    scan: Any,
-    table_metadata: Any,
-    io: Any,
-    projected_schema: Any,
-    row_filter: Any,
-    *args: Any,
-    **kwargs: Any,
-) -> None:
+class _ScanArguments(NamedTuple):
+    """Those of an `ArrowScan`, by its own names."""
+
+    table_metadata: TableMetadata
+    io: FileIO
+    projected_schema: Schema
+    row_filter: BooleanExpression
+    case_sensitive: bool = True
+    limit: int | None = None
+    dictionary_columns: Collection[str] = ()
+
+    def bound(self) -> RowFilter:
+        schemas = [self.projected_schema, self.table_metadata.schema()]
+        return bind(self.row_filter, schemas, case_sensitive=self.case_sensitive)
+
+
+def remember_filter(original: Original, scan: ArrowScan, *args: Any, **kwargs: Any) -> None:
     """An `ArrowScan` keeps its filter only as PyIceberg binds it, which can change its meaning."""
+    given = _ScanArguments(*args, **kwargs)
     try:
-        original(scan, table_metadata, io, projected_schema, row_filter, *args, **kwargs)
+        original(scan, *args, **kwargs)
     except (TypeError, ValueError):
         # floeberg binds more, such as a decimal however it is spelled.
-        original(scan, table_metadata, io, projected_schema, AlwaysTrue(), *args, **kwargs)
-        bind(
-            row_filter,
-            [projected_schema, table_metadata.schema()],
-            case_sensitive=scan._case_sensitive,
-        )
-        del scan._bound_row_filter
-    scan._unbound_row_filter = row_filter
+        given.bound()
+        original(scan, given.table_metadata, given.io, given.projected_schema, AlwaysTrue())
+        forget_bound_filter(scan)
+    vars(scan)["floeberg_arguments"] = given
 
 
 def read_tasks(
     _: Original, scan: ArrowScan, tasks: Iterable[FileScanTask]
 ) -> Iterator[pa.RecordBatch]:
-    if (expression := getattr(scan, "_unbound_row_filter", None)) is None:
+    given: _ScanArguments | None = vars(scan).get("floeberg_arguments")
+    if given is None:
         raise compat.LeftToPyIcebergError("the scan was made without floeberg")
-    metadata, result = scan._table_metadata, scan._projected_schema
-    row_filter = bind(expression, [result, metadata.schema()], case_sensitive=scan._case_sensitive)
-    encoded = getattr(scan, "_dictionary_columns", ())
+    metadata, result, store = given.table_metadata, given.projected_schema, Store(given.io)
     reader, request, files = _of_tasks(
-        tasks, metadata, Store(scan._io), result, row_filter, encoded
+        tasks, metadata, store, result, given.bound(), given.dictionary_columns
     )
-    return reader.batches(request, files, scan._limit)
-
-
-def project_list(
-    original: Original, visitor: Any, list_type: Any, list_array: Any, value_array: Any
-) -> Any:
-    return _with_nulls_of(list_array, original(visitor, list_type, list_array, value_array))
-
-
-def project_map(
-    original: Original,
-    visitor: Any,
-    map_type: Any,
-    map_array: Any,
-    key_result: Any,
-    value_result: Any,
-) -> Any:
-    return _with_nulls_of(
-        map_array, original(visitor, map_type, map_array, key_result, value_result)
-    )
-
-
-def _with_nulls_of(stored: Any, projected: Any) -> Any:
-    """PyIceberg's projection makes a null list or map of structs an empty one."""
-    if projected is None or projected.null_count == stored.null_count:
-        return projected
-    # The view brings back a map's field ids.
-    return pc.if_else(stored.is_valid(), projected, None).view(projected.type)
+    return reader.batches(request, files, given.limit)

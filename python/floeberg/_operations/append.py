@@ -27,11 +27,11 @@ def append(view: View, target: Target, rows: Rows) -> Step:
 
     check_rows(view.metadata, rows)
     view.head(target.branch)
-    return Step((appending(view, target, write_rows(view, rows)),))
+    return Step((appending(view, target, write_rows(view.metadata, view.store, rows)),))
 
 
 def add_files(view: View, target: Target, paths: Sequence[str], *, must_be_new: bool) -> Step:
-    from floeberg._operations.write import describe_files
+    from floeberg._operations.describe import describe_files
 
     if len(unique := _native.PathSet(paths)) != len(paths):
         raise ValueError("File paths must be unique")
@@ -42,7 +42,7 @@ def add_files(view: View, target: Target, paths: Sequence[str], *, must_be_new: 
             raise ValueError(
                 f"Cannot add files that are already referenced by table, files: {', '.join(known)}"
             )
-    change = appending(view, target, describe_files(view, paths))
+    change = appending(view, target, describe_files(metadata, view.store, paths))
     if must_be_new:
         change = replace(change, expectations=Expectations(new_paths=unique))
     return Step((change,))

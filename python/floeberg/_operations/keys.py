@@ -8,13 +8,20 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.schema import Schema
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import NestedField, StringType
 
 from floeberg import _native
-from floeberg._bridge.fields import path_to
+from floeberg._bridge.fields import field_of, path_to
 from floeberg._bridge.filters import Comparison, Junction, Node, RowFilter, Test
 from floeberg._bridge.projection import ProjectedFilter
 from floeberg._bridge.types import value_type
+
+
+def in_table_schema(rows: pa.RecordBatch, metadata: TableMetadata) -> pa.RecordBatch:
+    """As they would be written."""
+    fields = [field_of(it, for_writing=True) for it in metadata.schema().fields]
+    return pa.RecordBatchReader.from_stream(_native.in_schema(fields, rows)).read_next_batch()
 
 
 def columns_of(rows: pa.RecordBatch, schema: Schema, field_ids: Iterable[int]) -> pa.RecordBatch:

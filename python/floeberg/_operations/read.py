@@ -108,6 +108,11 @@ class RowReader:
             return table_of(self.batches(request, files, limit), result)
         return _joined([run.read_all() for run in self._runs(request, files, "all")], result)
 
+    def copy(self, request: _native.RowRequest, files: Files, writer: _native.RowWriter) -> int:
+        """Gives the number of rows."""
+        self._native.start(request, files, "stream")
+        return writer.copy(self._native)
+
     def _runs(
         self, request: _native.RowRequest, files: Files, pace: Literal["all", "stream"]
     ) -> Iterator[pa.RecordBatchReader]:

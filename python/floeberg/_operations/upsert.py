@@ -14,13 +14,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.exceptions import ValidationException
-from pyiceberg.io.pyarrow import _to_requested_schema, pyarrow_to_schema
 from pyiceberg.schema import Schema
-from pyiceberg.table import DOWNCAST_NS_TIMESTAMP_TO_US_ON_WRITE, UpsertResult
-from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table import UpsertResult
 from pyiceberg.table.snapshots import Operation
 from pyiceberg.types import NestedField
-from pyiceberg.utils.config import Config
 
 from floeberg import _native
 from floeberg._bridge import properties
@@ -29,7 +26,7 @@ from floeberg._bridge.scans import select
 from floeberg._commit.change import Expectations, Step, Target, View
 from floeberg._operations.append import appending
 from floeberg._operations.delete import delete
-from floeberg._operations.keys import key_filter, keys_of
+from floeberg._operations.keys import in_table_schema, key_filter, keys_of
 from floeberg._operations.read import RowReader, plan_reads, request_for
 from floeberg._operations.write import check_rows, write_rows
 from floeberg._storage.manifests import manifests_of
@@ -69,7 +66,7 @@ def upsert(
         raise ValueError("no upsert options selected...exiting")
     metadata = view.metadata
     check_rows(metadata, given)
-    source = in_table_schema(given, metadata)
+    source = in_table_schema(_one_batch(given), metadata)
     keys = keys_of(source, metadata.schema(), key)
     with_keys, row_of_key = key_filter(keys, key), _native.KeyMap(keys)
     if len(row_of_key) < len(source):
@@ -95,12 +92,14 @@ def upsert(
             for change in delete(view, target, key_filter(keys.take(changed), key), ""):
                 own = change.expectations._replace(rows=None, isolation_property=None)
                 changes.append(replace(change, expectations=own))
-            changes.append(appending(view, target, write_rows(view, given.take(changed))))
+            changes.append(
+                appending(view, target, write_rows(metadata, view.store, given.take(changed)))
+            )
         result.rows_updated = len(changed)
     if inserts:
         new = given.filter(pc.invert(pc.is_in(pa.array(range(len(given)), pa.int64()), numbers)))
         if len(new):
-            changes.append(appending(view, target, write_rows(view, new)))
+            changes.append(appending(view, target, write_rows(metadata, view.store, new)))
         result.rows_inserted = len(new)
     redo = functools.partial(_redo, request=request, schema=metadata.schema(), seen=in_order)
     return Step(tuple(changes), redo=redo)
@@ -112,16 +111,6 @@ def _redo(view: View, request: Upsert, schema: Schema, seen: pa.RecordBatch) -> 
             "The schema has changed, and so may the rows of the upsert's keys"
         )
     return upsert(view, request, UpsertResult(), seen)
-
-
-def in_table_schema(rows: pa.Table, metadata: TableMetadata) -> pa.RecordBatch:
-    """As they would be written."""
-    schema, version = metadata.schema(), metadata.format_version
-    downcasts = Config().get_bool(DOWNCAST_NS_TIMESTAMP_TO_US_ON_WRITE) or False
-    own = pyarrow_to_schema(rows.schema, schema.name_mapping, downcasts, version)
-    return _to_requested_schema(
-        schema, own, _one_batch(rows), downcast_ns_timestamp_to_us=downcasts
-    )
 
 
 def _one_batch(rows: pa.Table) -> pa.RecordBatch:

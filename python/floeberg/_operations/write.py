@@ -1,21 +1,35 @@
-"""Writes rows to data files."""
+"""Writes rows to data files. `src/data/writer` does the work."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import itertools
+import os
+import tempfile
 import uuid
-from collections.abc import Sequence
-from typing import TypeAlias
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
 
 import pyarrow as pa
-from pyiceberg.io import pyarrow as stock
-from pyiceberg.table import DOWNCAST_NS_TIMESTAMP_TO_US_ON_WRITE
+from pyiceberg.io import FileIO
+from pyiceberg.manifest import DataFile
+from pyiceberg.partitioning import PartitionFieldValue, PartitionKey
+from pyiceberg.table.locations import load_location_provider
 from pyiceberg.table.metadata import TableMetadata
-from pyiceberg.utils.config import Config
+from pyiceberg.typedef import Record
 
 from floeberg import _native
-from floeberg._bridge.new_files import new_files
-from floeberg._commit.change import View
-from floeberg._storage.concurrency import in_order
+from floeberg._bridge import properties
+from floeberg._bridge.classes import classes
+from floeberg._bridge.fitting import check_names_are_known, check_rows_fit
+from floeberg._bridge.metadata import schema_for
+from floeberg._bridge.types import WriterSettings
+from floeberg._bridge.writer_settings import writer_settings
+from floeberg._commit import version3
+from floeberg._storage.deleting import delete_files
+from floeberg._storage.store import Store
 
 Rows: TypeAlias = pa.Table | pa.RecordBatchReader
 
@@ -23,28 +37,118 @@ Rows: TypeAlias = pa.Table | pa.RecordBatchReader
 def check_rows(metadata: TableMetadata, rows: Rows) -> None:
     if not isinstance(rows, pa.Table | pa.RecordBatchReader):
         raise ValueError(f"Expected pa.Table or pa.RecordBatchReader, got: {rows}")
-    downcasts = Config().get_bool(DOWNCAST_NS_TIMESTAMP_TO_US_ON_WRITE) or False
-    stock._check_pyarrow_schema_compatible(
-        metadata.schema(), rows.schema, downcasts, metadata.format_version
-    )
+    version3.check_types(metadata.schema())
+    check_rows_fit(metadata, rows.schema)
 
 
-def write_rows(view: View, rows: Rows) -> _native.NewFiles:
-    return new_files(view.metadata, written_files(view, rows))
+class Destination:
+    """Names new files, and takes those that Rust may not write by itself."""
+
+    def __init__(self, metadata: TableMetadata, store: Store, names: Iterator[str]) -> None:
+        self._provider = load_location_provider(metadata.location, metadata.properties)
+        self._store, self._names = store, names
+        self._spec, self._schema = metadata.spec(), schema_for(metadata, metadata.spec())
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+
+    def new_file(self, partition: list[Any]) -> tuple[str, str | None]:
+        """Its location and, if it may be opened directly, its path."""
+        location = self._provider.new_data_location(next(self._names), self._key(partition))
+        self._store.written.append(location)
+        return location, self._store.local_path(location)
+
+    def _key(self, partition: list[Any]) -> PartitionKey | None:
+        if self._spec.is_unpartitioned():
+            return None
+        values = list(map(PartitionFieldValue, self._spec.fields, partition))
+        key = PartitionKey(values, self._spec, self._schema)
+        # PyIceberg would convert the values once more, and refuse two fields of one column.
+        vars(key)["partition"] = Record(*partition)
+        return key
+
+    def scratch_path(self) -> str:
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="floeberg-")
+        return os.path.join(self._scratch.name, uuid.uuid4().hex)
+
+    def put(self, location: str, data: bytes) -> None:
+        self._store.upload(location, data)
+
+    def move(self, location: str, path: str) -> None:
+        self._store.upload_and_remove(location, path)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[Destination]:
+        try:
+            yield self
+            if self._scratch:
+                self._store.flush()
+        except BaseException:
+            self._store.abandon_uploads()
+            raise
+        finally:
+            if self._scratch:
+                self._scratch.cleanup()
 
 
-def written_files(view: View, rows: Rows) -> list:  # type: ignore[type-arg]
-    files = []
-    if isinstance(rows, pa.RecordBatchReader) or len(rows):
-        for file in stock._dataframe_to_data_files(
-            view.metadata, rows, view.store.io, uuid.uuid4()
-        ):
-            view.store.written.append(file.file_path)
-            files.append(file)
-    return files
+def file_names(
+    suffix: str = ".parquet",
+    write_id: uuid.UUID | None = None,
+    counter: Iterator[int] | None = None,
+) -> Iterator[str]:
+    """As PyIceberg's."""
+    write_id = write_id or uuid.uuid4()
+    return (f"00000-{number}-{write_id}{suffix}" for number in counter or itertools.count())
 
 
-def describe_files(view: View, paths: Sequence[str]) -> _native.NewFiles:
-    io, metadata = view.store.io, view.metadata
-    files = in_order(lambda path: stock.parquet_file_to_data_file(io, metadata, path), paths)
-    return new_files(metadata, list(files))
+@contextlib.contextmanager
+def writing(
+    metadata: TableMetadata,
+    store: Store,
+    settings: WriterSettings | None = None,
+    names: Iterator[str] | None = None,
+) -> Iterator[_native.RowWriter]:
+    """Each file that it begins is among the store's written ones."""
+    if (wanted := properties.FILE_FORMAT.of(metadata).lower()) != "parquet":
+        _warn_of_format(metadata.location, wanted)
+    with Destination(metadata, store, names or file_names()).in_use() as destination:
+        yield _native.RowWriter(settings or writer_settings(metadata), destination)
+
+
+@functools.cache
+def _warn_of_format(location: str, wanted: str) -> None:
+    message = f"{location!r} asks for {wanted!r} files, but floeberg writes Parquet"
+    warnings.warn(message, stacklevel=2)
+
+
+def write_rows(
+    metadata: TableMetadata,
+    store: Store,
+    rows: pa.Table | Iterable[pa.RecordBatch],
+    names: Iterator[str] | None = None,
+) -> _native.NewFiles:
+    with writing(metadata, store, names=names) as writer:
+        if isinstance(rows, pa.Table):
+            writer.write(rows.to_batches(), "caller")
+        else:
+            for batch in rows:
+                writer.write([batch], "writer")
+        return writer.finish()
+
+
+def data_files_of(
+    metadata: TableMetadata,
+    rows: Rows,
+    io: FileIO,
+    write_id: uuid.UUID | None,
+    counter: Iterator[int] | None,
+) -> Iterator[DataFile]:
+    """Outside of any commit. Either all files are stored, or none stays."""
+    version3.check_types(metadata.schema())
+    check_names_are_known(metadata, rows.schema)
+    store = Store(io)
+    try:
+        files = write_rows(metadata, store, rows, file_names(write_id=write_id, counter=counter))
+        store.flush()
+    except BaseException:
+        delete_files(io, store.written)
+        raise
+    yield from files.data_files(classes())

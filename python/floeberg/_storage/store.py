@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import functools
 import os
+import shutil
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -23,6 +24,7 @@ from floeberg._storage import concurrency
 _FILES_PER_CLIENT = 25
 # What a store that remembers may hold.
 _HELD_BYTES = 64 << 20
+_COPY_BYTES = 8 << 20
 
 
 @dataclass
@@ -82,17 +84,29 @@ class Store:
     def put(self, location: str, data: bytes) -> None:
         """The file may be stored only when `flush` returns."""
         self.written.append(location)
+        self.upload(location, data)
+
+    def upload(self, location: str, data: bytes) -> None:
+        """Of a file that is among the written ones."""
         file = self.io.new_output(location)
         if self.local_path(location):
             write(file, data)
             return
         if not self.hold(location, data):
             self._unheld_uploads.add(location)
+        self._start_upload(functools.partial(write, file, data), len(data))
+
+    def upload_and_remove(self, location: str, path: str) -> None:
+        self._unheld_uploads.add(location)
+        file = self.io.new_output(location)
+        self._start_upload(functools.partial(_move, path, file), os.path.getsize(path))
+
+    def _start_upload(self, upload: Callable[[], None], size: int) -> None:
         if self._uploads is None:
             self._uploads = concurrency.Tasks(concurrency.concurrent_requests())
-        while not self._uploads.has_room(len(data)):
+        while not self._uploads.has_room(size):
             self._uploads.take()
-        self._uploads.start(functools.partial(write, file, data), len(data))
+        self._uploads.start(upload, size)
 
     def flush(self) -> None:
         """Raises if an upload has failed. Either way, none is still running afterwards."""
@@ -146,6 +160,12 @@ class Store:
 def write(file: OutputFile, data: bytes) -> None:
     with closing(file.create(overwrite=True)) as stream:
         stream.write(data)
+
+
+def _move(path: str, file: OutputFile) -> None:
+    with open(path, "rb") as source, closing(file.create(overwrite=True)) as stream:
+        shutil.copyfileobj(source, stream, _COPY_BYTES)
+    os.remove(path)
 
 
 def existing(io: FileIO, locations: Iterable[str]) -> list[str]:

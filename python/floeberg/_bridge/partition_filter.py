@@ -1,0 +1,40 @@
+"""A filter for the rows that the current spec puts in some partitions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyiceberg.partitioning import PartitionField
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.transforms import IdentityTransform, VoidTransform
+
+from floeberg._bridge.filters import Comparison, Junction, Node, RowFilter, Test
+from floeberg._bridge.types import Derivation, value_type
+
+
+def partition_filter(metadata: TableMetadata, partitions: Sequence[Sequence[Any]]) -> RowFilter:
+    fields = list(enumerate(metadata.spec().fields))
+    fields = [(at, it) for at, it in fields if not isinstance(it.transform, VoidTransform)]
+    if len(fields) == 1:
+        [(at, field)] = fields
+        return RowFilter(_any_of(metadata, field, [it[at] for it in partitions]))
+
+    def equal_to(values: Sequence[Any]) -> Node:
+        return Junction("and", [_any_of(metadata, field, [values[at]]) for at, field in fields])
+
+    return RowFilter(Junction("or", list(map(equal_to, partitions))))
+
+
+def _any_of(metadata: TableMetadata, field: PartitionField, values: list[Any]) -> Test:
+    source = metadata.schema().find_type(field.source_id)
+    is_identity = isinstance(field.transform, IdentityTransform)
+    return Test(
+        field.source_id,
+        source,
+        value_type(field.transform.result_type(source)),
+        Comparison("in", [it for it in values if it is not None and it == it]),
+        passes_null=any(it is None for it in values),
+        passes_nan=any(it != it for it in values),
+        derivation=None if is_identity else Derivation(str(field.transform), value_type(source)),
+    )
