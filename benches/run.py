@@ -14,6 +14,7 @@ import rows as r
 import shapes
 import timing
 import workloads as w
+import writes
 from shapes import EXTRA, HUGE, LISTS, MAIN, SINGLE, Shape
 from tables import EmptyFiles, Rows
 
@@ -32,6 +33,17 @@ DATA_FILES = {
     **LARGE_FILES,
     "207 columns, 50 files of 5,000": r.Mixed(50, 5000, 1, more=200),
     "nested, 100 files of 15,000": r.Mixed(100, 15_000, 1, more="nested"),
+}
+HUGE_FILES = {"4 files that decode to 1 GB": r.LongText(4, 10**6, 1)}
+APPENDS = {
+    "1 partition": writes.Chunks(20, 100_000),
+    "30 partitions": writes.Chunks(20, 100_000, 30),
+    "1,000 partitions": writes.Chunks(20, 100_000, 1000),
+    "sorted by a random column": writes.Chunks(20, 100_000, is_sorted=True),
+}
+STREAMS = {
+    "30 million rows, 30 partitions": writes.Chunks(300, 100_000, 30),
+    "30 million rows, sorted": writes.Chunks(300, 100_000, is_sorted=True),
 }
 LONG_HISTORY = {"10,000 snapshots": Rows(10_000, 10, 10_000)}
 
@@ -76,10 +88,14 @@ SUITE = {
     "read": (r.without_deletes, DATA_FILES),
     "lookup": (r.one_row, LARGE_FILES),
     "s3-read": (r.on_s3, {"100 files of 15,000": r.Mixed(100, 15_000, 1), **LARGE_FILES}),
-    "batches": (r.stream, {"4 files that decode to 1 GB": r.LongText(4, 10**6, 1)}),
+    "batches": (r.stream, HUGE_FILES),
     "rows": (r.to_arrow, DELETES),
     "count": (r.count, {"vectors": DELETES["vectors"]}),
     "limit": (r.first_row, MANY_FILES),
+    "write-rows": (writes.append, APPENDS),
+    "write-stream": (writes.stream, STREAMS),
+    "add-files": (writes.add_files, {"2,000 files": r.Mixed(2000, 300, 1)}),
+    "delete-large": (writes.delete_from_large_file, HUGE_FILES),
 }
 
 

@@ -66,7 +66,7 @@ def table(shape):
     folder = CACHE / "-".join([type(shape).__name__, *values])
     if not (pointer := folder / "location.txt").exists():
         (folder / "data").mkdir(parents=True, exist_ok=True)
-        with _catalog() as (catalog, _), timing.routed():
+        with scratch_catalog() as (catalog, _), timing.routed():
             properties = {
                 "format-version": shape.version,
                 "write.metadata.delete-after-commit.enabled": "true",
@@ -80,7 +80,7 @@ def table(shape):
 
 
 @contextmanager
-def _catalog():
+def scratch_catalog():
     with tempfile.TemporaryDirectory() as folder:
         catalog = SqlCatalog("bench", uri=f"sqlite:///{folder}/catalog.db", warehouse=folder)
         catalog.create_namespace("db")
@@ -90,14 +90,14 @@ def _catalog():
 
 @contextmanager
 def empty():
-    with _catalog() as (catalog, _):
+    with scratch_catalog() as (catalog, _):
         yield catalog.create_table("db.t", SCHEMA)
 
 
 @contextmanager
 def copies(source, catalog=None, **properties):
     """A function that gives a freshly loaded copy of the table, which writes only to scratch."""
-    with _catalog() as (own, folder):
+    with scratch_catalog() as (own, folder):
         numbers = itertools.count()
         with source.io.new_input(source.metadata_location).open() as file:
             metadata = json.loads(file.read())
