@@ -364,6 +364,12 @@ impl Column {
         })
     }
 
+    /// A copy of one row.
+    pub fn only(&self, row: usize) -> Result<Self> {
+        let mut copy = self.empty_like();
+        copy.extend_from(self, row..row + 1).map(|()| copy)
+    }
+
     /// Appends rows of a column of the same type.
     pub fn extend_from(&mut self, other: &Self, rows: Range<usize>) -> Result<()> {
         if let Some(nulls @ [_, ..]) = other.nulls.get(rows.start..rows.end.min(other.nulls.len()))

@@ -81,8 +81,7 @@ impl Changes {
         }
         batch.partition_key(row, &mut self.key);
         if !self.positions.contains_key(&self.key) {
-            let mut values = batch.rows[entry::PARTITION].empty_like();
-            values.extend_from(&batch.rows[entry::PARTITION], row..row + 1)?;
+            let values = batch.rows[entry::PARTITION].only(row)?;
             self.positions.insert(self.key.clone(), self.partitions.len());
             self.partitions.push(PartitionChanges {
                 file: batch.file.clone(),

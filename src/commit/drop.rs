@@ -28,6 +28,8 @@ pub struct Removal {
     /// Manifests that are known to list some of them, and those that are known to list none.
     pub holders: Arc<Paths>,
     pub cleared: Arc<Paths>,
+    /// Data files that stay, and get a new delete in place of those that are for them alone.
+    pub marked: Arc<Paths>,
 }
 
 impl Commit {
@@ -49,7 +51,8 @@ impl Commit {
             .filter(|file| by_dropped.contains(*file))
             .partition(|file| index.files[*file].names_one_file);
         self.keep_unused(&mut suspects, &index, &everything.selection)?;
-        let unused: HashSet<usize> = named.into_iter().chain(suspects).collect();
+        let replaced = removal.marked.iter().flat_map(|path| index.for_one_file(path)).copied();
+        let unused: HashSet<usize> = named.into_iter().chain(suspects).chain(replaced).collect();
         let (mut holders, mut dangling) = (Paths::default(), Paths::default());
         for file in unused.iter().map(|file| &index.files[*file]) {
             holders.insert(deletes[file.batch].file.location.as_bytes().into());
@@ -163,6 +166,7 @@ fn holders_of(removal: &Removal, everything: &Scan) -> Result<Paths> {
     let is_unknown = |manifest: &ManifestFile| {
         let location = manifest.location().as_bytes();
         manifest.content() == ManifestContent::Data
+            && !removal.paths.is_empty()
             && !removal.holders.contains(location)
             && !removal.cleared.contains(location)
     };

@@ -42,11 +42,11 @@ impl Commit {
             for (number, bin) in
                 bins(group, self.output.settings.target_bytes).into_iter().enumerate()
             {
-                let is_growing = number == 0 && Some(key) == newest && bin.len() < min_count;
-                if bin.len() == 1 || is_growing || content == ManifestContent::Deletes {
+                let gets_more = Some(key) == newest || content == ManifestContent::Deletes;
+                if bin.len() == 1 || number == 0 && gets_more && bin.len() < min_count {
                     self.keep(bin);
                 } else {
-                    self.join(bin)?;
+                    self.join(bin, content)?;
                 }
             }
         }
@@ -62,7 +62,7 @@ impl Commit {
         }
     }
 
-    fn join(&mut self, bin: Vec<Member>) -> Result<()> {
+    fn join(&mut self, bin: Vec<Member>, content: ManifestContent) -> Result<()> {
         let (mut in_memory, mut stored) = (Vec::new(), Vec::new());
         for Member { manifest, unsaved } in bin {
             match unsaved {
@@ -81,7 +81,7 @@ impl Commit {
             }
         }
         let jobs = in_memory.into_iter().chain(self.whole(&stored, Statuses::All)?);
-        let joined = self.carry_over(Reader::new(jobs), ManifestContent::Data)?;
+        let joined = self.carry_over(Reader::new(jobs), content)?;
         self.manifests.files.extend(joined);
         Ok(())
     }

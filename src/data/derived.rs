@@ -20,7 +20,7 @@ pub struct Term {
 }
 
 /// The spec that new files are of.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct TargetSpec {
     pub id: i32,
     pub fields: Vec<PartitionField>,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Fields};
 
 use super::schema::{Field, Kind, MappedField};
@@ -61,11 +62,13 @@ impl Stored {
     }
 
     /// Rows that are given to the writer go by their names, unless each field has an id.
-    pub fn identify(&mut self, fields: &[Field]) {
-        if !self.children.iter().all(Self::has_all_ids) {
-            self.forget_ids();
-            self.map_children(&MappedField::by_names(fields));
+    pub fn given(batch: &RecordBatch, fields: &[Field]) -> Self {
+        let mut root = Self::root(batch.schema_ref().fields());
+        if !root.children.iter().all(Self::has_all_ids) {
+            root.forget_ids();
+            root.map_children(&MappedField::by_names(fields));
         }
+        root
     }
 
     fn has_all_ids(&self) -> bool {

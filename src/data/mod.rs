@@ -23,5 +23,6 @@ pub mod rows;
 pub mod schema;
 mod statistics;
 pub mod task;
+pub mod upsert;
 pub mod values;
 pub mod writer;

@@ -35,8 +35,7 @@ pub fn project(
 
 /// The same for rows that a caller gives, which go by their ids or their names.
 pub fn project_given(batch: &RecordBatch, wanted: &[Field]) -> Result<RecordBatch> {
-    let mut stored = Stored::root(batch.schema_ref().fields());
-    stored.identify(wanted);
+    let stored = Stored::given(batch, wanted);
     let columns = project(batch, &stored, wanted, &[]).map_err(Error::as_invalid)?;
     Ok(struct_of(wanted, columns, None, batch.num_rows(), |_| false)?.into())
 }

@@ -60,6 +60,11 @@ pub struct Reader {
     downloads: Option<Downloads>,
 }
 
+pub struct Read {
+    pub batch: RecordBatch,
+    pub from: Arc<FileRows>,
+}
+
 struct Piece {
     rows: Arc<FileRows>,
     download: Option<Arc<Download>>,
@@ -77,11 +82,13 @@ impl Reader {
     }
 
     /// At least one batch, or none at the end. No batch is empty.
-    pub fn next_batches(&mut self, shared: &mut Shared) -> Result<Vec<RecordBatch>> {
+    pub fn next_batches(&mut self, shared: &mut Shared) -> Result<Vec<Read>> {
         let mut batches = Vec::new();
         loop {
             while let Some(piece) = self.pieces.front_mut() {
-                batches.append(&mut piece.ready);
+                batches.extend(
+                    piece.ready.drain(..).map(|batch| Read { batch, from: piece.rows.clone() }),
+                );
                 piece.ready_bytes = 0;
                 // The rows before an error come first: they may be all that is wanted.
                 if piece.batches.is_some() || piece.error.is_some() && !batches.is_empty() {
@@ -146,7 +153,7 @@ impl Reader {
                 &source,
                 &own.task.format,
                 &own.all_columns(),
-                own.uses_statistics(),
+                own.must_filter(),
             )?);
             let parts = own.parts(&file, &*store)?.into_iter().flat_map(move |part| {
                 let (own, file) = (own.clone(), file.clone());

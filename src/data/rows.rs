@@ -15,18 +15,12 @@ use super::projection::{repeated, struct_of};
 use super::schema::{Columns, Field, reserved};
 use super::task::DataFile;
 use super::values::Cells;
+use crate::deletes::keys::KeyMap;
 use crate::deletes::loaded::FileDeletes;
 use crate::deletes::positions::live_rows;
 use crate::expr::predicate::Predicate;
 use crate::io::Store;
 use crate::{Error, Result};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kept {
-    Matching,
-    /// The live rows that do not match, as a delete writes them again.
-    Others,
-}
 
 /// What is wanted of every file.
 pub struct Request {
@@ -34,7 +28,9 @@ pub struct Request {
     pub filter: Predicate,
     /// The [branches](Field::end_of_branch) that lead to the filter's fields.
     pub filter_columns: Columns,
-    pub kept: Kept,
+    /// If set, a row matches by having one of these keys in those fields. The filter then only has
+    /// to be true for such rows.
+    pub keys: Option<Arc<KeyMap>>,
 }
 
 pub struct FileRows {
@@ -44,13 +40,13 @@ pub struct FileRows {
 }
 
 impl FileRows {
-    pub fn uses_statistics(&self) -> bool {
-        self.task.must_filter && self.request.kept == Kept::Matching
+    pub fn must_filter(&self) -> bool {
+        self.task.must_filter || self.request.keys.is_some()
     }
 
     pub fn all_columns(&self) -> Vec<&Columns> {
         let keys = self.deletes.equalities.iter().map(|it| &it.columns);
-        let tested = self.task.must_filter.then_some(&self.request.filter_columns);
+        let tested = self.must_filter().then_some(&self.request.filter_columns);
         keys.chain(tested).chain([&self.request.columns]).collect()
     }
 
@@ -69,7 +65,7 @@ impl FileRows {
                 "it has {rows} rows, but its deletion vector has the position {last}"
             )));
         }
-        if self.uses_statistics() {
+        if self.must_filter() {
             let Request { filter, filter_columns, .. } = &**request;
             parts = file.narrowed(parts, filter, filter_columns, &task.constants, |ranges| {
                 let indexes = Arc::new(Download::new(&task.path, ranges));
@@ -120,14 +116,12 @@ impl FileRows {
             Ok::<_, Error>(mask.finish())
         };
         let mut masks = Vec::new();
-        if task.must_filter {
+        if self.must_filter() {
             let ids = || request.filter_columns.iter().map(|it| it.end_of_branch().id);
-            let matching = mask_by(&request.filter_columns, &|cells, rows| {
-                matching_rows(&request.filter, &ids().zip(cells).collect(), rows)
-            })?;
-            masks.push(if request.kept == Kept::Matching { matching } else { !&matching });
-        } else if request.kept == Kept::Others {
-            masks.push(BooleanBuffer::new_unset(part.rows()));
+            masks.push(mask_by(&request.filter_columns, &|cells, rows| match &request.keys {
+                Some(keys) => Ok(!&keys.not_above(&cells, i64::MIN)?),
+                None => matching_rows(&request.filter, &ids().zip(cells).collect(), rows),
+            })?);
         }
         if masks.first().is_some_and(|it| it.count_set_bits() == 0) {
             return Ok(masks.pop());

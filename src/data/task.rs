@@ -1,5 +1,12 @@
 //! What there is to read, as plain data.
 
+use std::sync::Arc;
+
+use roaring::RoaringTreemap;
+
+use crate::columns::batch::FileInfo;
+use crate::columns::column::Column;
+
 #[derive(Clone, Debug)]
 pub struct DataFile {
     pub path: String,
@@ -16,6 +23,17 @@ pub struct DataFile {
     /// Places among the [`DeleteSet`]'s files, and among its scopes.
     pub position_deletes: Vec<usize>,
     pub equality_scopes: Vec<usize>,
+    /// For a change of its rows, which stays in this process: its entry, and the rows that go.
+    pub origin: Option<Arc<Origin>>,
+    pub marked: Option<Arc<RoaringTreemap>>,
+}
+
+/// Where a data file is listed.
+#[derive(Debug)]
+pub struct Origin {
+    pub manifest: Arc<FileInfo>,
+    /// One row.
+    pub partition: Column,
 }
 
 #[derive(Clone, Debug)]

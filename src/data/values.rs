@@ -106,6 +106,47 @@ fn double(value: impl Into<f64>) -> Datum<'static> {
     Datum::Double(value.into())
 }
 
+/// Appends bytes that tell a row's value from all others of its type, also a nested one.
+pub type KeyWriter<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
+
+/// For the types of the writer's chunks.
+pub fn key_writer(array: &dyn Array) -> Result<KeyWriter<'_>> {
+    fn items<'a, O: OffsetSizeTrait>(
+        offsets: &'a [O],
+        items: &'a dyn Array,
+    ) -> Result<KeyWriter<'a>> {
+        let item = key_writer(items)?;
+        Ok(Box::new(move |row, key| {
+            let rows = offsets[row].as_usize()..offsets[row + 1].as_usize();
+            key.extend(rows.len().to_le_bytes());
+            rows.for_each(|at| item(at, key));
+        }))
+    }
+    let value: KeyWriter = match array.data_type() {
+        DataType::LargeList(_) => {
+            items(array.as_list::<i64>().offsets(), array.as_list::<i64>().values())?
+        }
+        DataType::Map(..) => items(array.as_map().offsets(), array.as_map().entries())?,
+        DataType::Struct(_) => {
+            let fields = array.as_struct().columns().iter().map(|it| key_writer(it));
+            let fields = fields.collect::<Result<Vec<_>>>()?;
+            Box::new(move |row, key| fields.iter().for_each(|field| field(row, key)))
+        }
+        _ => {
+            let value = visit(array, Boxed)?;
+            Box::new(move |row, key| Datum::append_key(Some(value(row)), key))
+        }
+    };
+    Ok(Box::new(move |row, key| {
+        if array.is_valid(row) {
+            key.push(1);
+            value(row, key)
+        } else {
+            key.push(0)
+        }
+    }))
+}
+
 struct Boxed;
 
 impl<'a> Visitor<'a> for Boxed {

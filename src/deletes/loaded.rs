@@ -94,7 +94,7 @@ impl Deletes {
         let scopes = file.equality_scopes.iter().filter_map(|at| self.equalities.get(at));
         FileDeletes {
             vector: vectors.next().cloned(),
-            positions: positions.chain(vectors).cloned().collect(),
+            positions: positions.chain(vectors).chain(&file.marked).cloned().collect(),
             equalities: scopes.flatten().cloned().collect(),
         }
     }

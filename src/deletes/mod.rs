@@ -2,4 +2,6 @@
 
 pub mod keys;
 pub mod loaded;
+pub mod marks;
 pub mod positions;
+mod writing;

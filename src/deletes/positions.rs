@@ -111,6 +111,20 @@ pub fn decode_vector(blob: &[u8]) -> Result<RoaringTreemap> {
     RoaringTreemap::deserialize_from(&mut bitmap).map_err(damaged)
 }
 
+pub fn encode_vector(vector: &RoaringTreemap, out: &mut Vec<u8>) -> Result<()> {
+    let with_runs = vector.bitmaps().map(|(high, bitmap)| {
+        let mut bitmap = bitmap.clone();
+        bitmap.optimize();
+        (high, bitmap)
+    });
+    let mut body = MAGIC.to_vec();
+    RoaringTreemap::from_bitmaps(with_runs).serialize_into(&mut body)?;
+    out.extend((body.len() as u32).to_be_bytes());
+    out.extend(&body);
+    out.extend(libdeflater::crc32(&body).to_be_bytes());
+    Ok(())
+}
+
 fn damaged(reason: impl std::fmt::Display) -> Error {
     Error::corrupt(format_args!("the deletion vector is damaged: {reason}"))
 }

@@ -18,9 +18,9 @@ use crate::commit::drop::Removal;
 use crate::data::derived::{TargetSpec, Term};
 use crate::data::metrics::{MetricsMode, MetricsModes};
 use crate::data::reader::Pace;
-use crate::data::rows::Kept;
 use crate::data::schema::{Field, Kind, MappedField};
 use crate::data::task::{DataFile, DeleteFile, DeleteSet};
+use crate::data::upsert::Fate;
 use crate::data::writer::{self, Holder, ParquetSettings, SortField};
 use crate::expr::column_test::Derivation;
 use crate::expr::comparison::Operator;
@@ -43,12 +43,12 @@ use crate::write::manifest::{Settings, SpecHeader};
 
 /// Declares a struct that Python passes, field for field, in place of one of the core's.
 macro_rules! mirror {
-    ($core:ty { $($field:ident: $kind:ty),+ $(,)? }) => {
+    ($core:ty { $($field:ident: $kind:ty),+ $(,)? } $(without $($absent:ident),+)?) => {
         impl<'py> FromPyObject<'_, 'py> for $core {
             type Error = PyErr;
 
             fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-                Ok(Self { $($field: object.getattr(intern!(object.py(), stringify!($field)))?.extract::<$kind>()?.into()),+ })
+                Ok(Self { $($($absent: None,)+)? $($field: object.getattr(intern!(object.py(), stringify!($field)))?.extract::<$kind>()?.into()),+ })
             }
         }
     };
@@ -88,7 +88,7 @@ mirror!(Framer { codec: Codec, marker: Marker });
 mirror!(Settings { version: u8, framer: Framer, snapshot_id: i64, target_bytes: u64 });
 mirror!(SpecHeader { fields: Vec<PartitionField>, spec_json: String, schema_json: String, schema_id: i32 });
 mirror!(ListHeader { parent_snapshot_id: Option<i64>, sequence_number: i64, first_row_id: Option<i64> });
-mirror!(Removal { paths: PathSet, holders: PathSet, cleared: PathSet });
+mirror!(Removal { paths: PathSet, holders: PathSet, cleared: PathSet, marked: PathSet });
 
 mirror!(MappedField { id: Option<i32>, names: Vec<String>, children: Vec<MappedField> });
 mirror!(Field {
@@ -112,7 +112,7 @@ mirror!(DataFile {
     must_filter: bool,
     position_deletes: Vec<usize>,
     equality_scopes: Vec<usize>,
-});
+} without origin, marked);
 mirror!(DeleteFile {
     path: String,
     format: String,
@@ -160,8 +160,8 @@ spelled!(writer::Codec {
     "zstd" => Self::Zstd,
 });
 spelled!(Pace { "all" => Self::All, "stream" => Self::Stream });
-spelled!(Kept { "matching" => Self::Matching, "others" => Self::Others });
-spelled!(Purpose { "rows" => Self::Rows, "count" => Self::Count });
+spelled!(Fate { "inserted" => Self::Inserted, "updated" => Self::Updated });
+spelled!(Purpose { "rows" => Self::Rows, "count" => Self::Count, "delete" => Self::Delete, "upsert" => Self::Upsert });
 spelled!(FileKind { "manifest" => Self::Manifest, "list" => Self::List });
 spelled!(ManifestContent { "data" => Self::Data, "deletes" => Self::Deletes });
 // Table properties and Avro headers name some codecs differently.
@@ -272,6 +272,10 @@ impl PathSet {
 
     fn __sub__(&self, other: &Self) -> Self {
         Paths::from_iter(self.0.difference(&other.0).cloned()).into()
+    }
+
+    fn __or__(&self, other: &Self) -> Self {
+        Paths::from_iter(self.0.union(&other.0).cloned()).into()
     }
 
     fn sorted(&self) -> Vec<String> {

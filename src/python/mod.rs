@@ -3,6 +3,7 @@
 mod arguments;
 mod arrow;
 mod cells;
+mod changing;
 mod committing;
 mod errors;
 mod ffi;
@@ -37,6 +38,8 @@ mod _native {
         decode_bound, header_value, is_manifest_list, local_path, read_manifest, read_manifest_list,
     };
     #[pymodule_export]
+    use super::changing::{Marks, Upsert};
+    #[pymodule_export]
     use super::errors::{
         CorruptManifestError, ManifestError, ManifestLimitError, UnsupportedManifestError,
     };
@@ -51,7 +54,7 @@ mod _native {
     #[pymodule_export]
     use super::planning::Scan;
     #[pymodule_export]
-    use super::rows::{KeyMap, Reads, RowReader, RowRequest, matching_rows};
+    use super::rows::{Reads, RowReader, RowRequest, matching_rows};
     #[pymodule_export]
     use super::writing_rows::{Describer, RowWriter, in_schema};
     #[pymodule_export]

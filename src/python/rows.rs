@@ -9,6 +9,7 @@ use pyo3::types::PyBytes;
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use super::arrow::export::ArrowStream;
+use super::changing::Upsert;
 use super::errors::detached;
 use super::ffi::{self, import_batch};
 use super::filters::ProjectedFilter;
@@ -17,12 +18,11 @@ use super::store::PythonStore;
 use super::values::Object;
 use crate::data::file::{Opener, OrcDecoder, Stream};
 use crate::data::filter;
-use crate::data::reader::{Pace, Reader, Shared};
-use crate::data::rows::{Kept, Request};
+use crate::data::reader::{Pace, Read, Reader, Shared};
+use crate::data::rows::Request;
 use crate::data::schema::{Field, MappedField};
 use crate::data::task::{DataFile, DeleteSet};
 use crate::data::values::Cells;
-use crate::deletes::keys;
 use crate::deletes::loaded::Deletes;
 use crate::scan::reads::{self, Identities, Purpose};
 use crate::{Error, Result};
@@ -48,8 +48,18 @@ impl Reads {
         delete_scan: &Scan,
         purpose: Purpose,
         identities: Identities,
+        next_row_id: Option<i64>,
     ) -> PyResult<Self> {
-        let new = || reads::Reads::new(scan.scan.clone(), &delete_scan.scan, purpose, identities);
+        let next_row_id = next_row_id.unwrap_or(i64::MAX);
+        let new = || {
+            reads::Reads::new(
+                scan.scan.clone(),
+                &delete_scan.scan,
+                purpose,
+                identities,
+                next_row_id,
+            )
+        };
         let (reads, fetcher) = (detached(py, new)?, scan.fetcher.clone_ref(py));
         Ok(Self { deletes: reads.delete_set(), reads: Arc::new(reads.into()), fetcher })
     }
@@ -120,7 +130,7 @@ enum Planned<'py, T: for<'a> FromPyObject<'a, 'py, Error = PyErr>> {
 }
 
 #[pyclass(frozen, module = "floeberg._native")]
-pub struct RowRequest(Arc<Request>);
+pub struct RowRequest(pub Arc<Request>);
 
 #[pymethods]
 impl RowRequest {
@@ -129,10 +139,11 @@ impl RowRequest {
         columns: Vec<Field>,
         filter: ProjectedFilter,
         filter_columns: Vec<Field>,
-        kept: Kept,
+        keys_of: Option<PyRef<Upsert>>,
     ) -> PyResult<Self> {
+        let keys = keys_of.map(|it| it.0.numbers.clone());
         let (columns, filter_columns) = (columns.into(), filter_columns.into());
-        Ok(Self(Arc::new(Request { columns, filter: filter.predicate()?, filter_columns, kept })))
+        Ok(Self(Arc::new(Request { columns, filter: filter.predicate()?, filter_columns, keys })))
     }
 }
 
@@ -145,11 +156,29 @@ pub struct RowReader {
 }
 
 impl RowReader {
-    pub fn next_batches(&self) -> Result<Vec<RecordBatch>> {
+    fn next_batches(&self) -> Result<Vec<Read>> {
         match &mut *locked(&self.state) {
             (shared, Some(reader)) => reader.next_batches(shared),
             (_, None) => Err(Error::invalid("no pass has been started")),
         }
+    }
+
+    /// Gives `each` what is left of the pass.
+    pub fn drain(&self, mut each: impl FnMut(Vec<Read>) -> Result<()>) -> Result<()> {
+        loop {
+            match self.next_batches()? {
+                batches if batches.is_empty() => return Ok(()),
+                batches => each(batches)?,
+            }
+        }
+    }
+
+    pub fn with_shared<T>(&self, work: impl FnOnce(&mut Shared) -> T) -> T {
+        work(&mut locked(&self.state).0)
+    }
+
+    pub fn start_pass(&self, request: &RowRequest, files: Stream<DataFile>, pace: Pace) {
+        locked(&self.state).1 = Some(Reader::new(request.0.clone(), files, pace));
     }
 }
 
@@ -184,12 +213,13 @@ impl RowReader {
             }
             Planned::Elsewhere(files) => Box::new(files.into_iter().map(Ok)),
         };
-        locked(&self.state).1 = Some(Reader::new(request.0.clone(), files, pace));
+        self.start_pass(request, files, pace);
     }
 
     /// The next batches, in one stream for each run of the same schema. None are left at the end.
     fn take(&mut self, py: Python<'_>) -> PyResult<Vec<ArrowStream>> {
         let batches = detached(py, || self.next_batches())?;
+        let batches: Vec<_> = batches.into_iter().map(|it| it.batch).collect();
         let runs = batches.chunk_by(|batch, next| batch.schema_ref() == next.schema_ref());
         runs.map(|run| ArrowStream::of_batches(py, run[0].schema(), run.to_vec())).collect()
     }
@@ -225,29 +255,4 @@ pub fn matching_rows<'py>(
     let bits =
         detached(columns.py(), || filter::matching_rows(&predicate, &cells, batch.num_rows()))?;
     Ok(PyBytes::new(columns.py(), &bits.sliced()))
-}
-
-/// From each key to the number of its row.
-#[pyclass(frozen, module = "floeberg._native")]
-pub struct KeyMap(keys::KeyMap);
-
-#[pymethods]
-impl KeyMap {
-    #[new]
-    fn new(keys: &Object) -> PyResult<Self> {
-        let (cells, mut map) = (cells_of(&import_batch(keys)?), keys::KeyMap::default());
-        detached(keys.py(), || map.insert(&cells, |row| row as i64))?;
-        Ok(Self(map))
-    }
-
-    fn __len__(&self) -> usize {
-        self.0.len()
-    }
-
-    /// The numbers of the rows whose keys are known, in their order.
-    fn numbers(&self, keys: &Object) -> PyResult<Vec<i64>> {
-        let (cells, mut numbers) = (cells_of(&import_batch(keys)?), Vec::new());
-        detached(keys.py(), || self.0.look_up(&cells, |_, number| numbers.push(number)))?;
-        Ok(numbers)
-    }
 }

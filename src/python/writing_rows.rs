@@ -16,6 +16,7 @@ use super::errors::detached;
 use super::ffi::{self, import_batch};
 use super::rows::{RowReader, locked};
 use super::values::{self, Object};
+use crate::Result;
 use crate::columns::column::Column;
 use crate::data::derived::TargetSpec;
 use crate::data::describe::{self, FileEnd};
@@ -25,7 +26,6 @@ use crate::data::schema::{Field, MappedField};
 use crate::data::writer::{Destination, Holder, Place, Settings, Writer};
 use crate::io::Source;
 use crate::spec::partition::PartitionField;
-use crate::{Error, Result};
 
 pub struct PythonDestination(pub Py<PyAny>);
 
@@ -66,25 +66,18 @@ impl Destination for PythonDestination {
 
 #[pyclass(frozen, module = "floeberg._native")]
 pub struct RowWriter {
-    /// None once it has finished.
-    writer: Mutex<Option<Writer>>,
+    writer: Mutex<Writer>,
     destination: PythonDestination,
 }
 
 impl RowWriter {
-    fn run<T: Send>(
+    pub fn run<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&mut Writer, &dyn Destination) -> Result<T> + Send,
     ) -> PyResult<T> {
-        Ok(detached(py, || {
-            work(locked(&self.writer).as_mut().ok_or_else(finished)?, &self.destination)
-        })?)
+        Ok(detached(py, || work(&mut locked(&self.writer), &self.destination))?)
     }
-}
-
-fn finished() -> Error {
-    Error::invalid("the writer has finished")
 }
 
 #[pymethods]
@@ -92,7 +85,7 @@ impl RowWriter {
     #[new]
     fn new(settings: Settings, destination: Py<PyAny>) -> PyResult<Self> {
         Ok(Self {
-            writer: Some(Writer::new(settings)?).into(),
+            writer: Writer::new(settings)?.into(),
             destination: PythonDestination(destination),
         })
     }
@@ -106,21 +99,17 @@ impl RowWriter {
     fn copy(&self, py: Python<'_>, reader: &RowReader) -> PyResult<usize> {
         self.run(py, |writer, to| {
             let mut rows = 0;
-            while let batches @ [_, ..] = &reader.next_batches()?[..] {
+            reader.drain(|batches| {
+                let batches: Vec<_> = batches.into_iter().map(|it| it.batch).collect();
                 rows += batches.iter().map(|it| it.num_rows()).sum::<usize>();
-                writer.write(batches, Holder::Writer, to)?;
-            }
+                writer.write(&batches, Holder::Writer, to)
+            })?;
             Ok(rows)
         })
     }
 
-    fn end_files(&self, py: Python<'_>) -> PyResult<()> {
-        self.run(py, Writer::end_files)
-    }
-
     fn finish(&self, py: Python<'_>) -> PyResult<NewFiles> {
-        let finish = || locked(&self.writer).take().ok_or_else(finished)?.finish(&self.destination);
-        Ok(NewFiles(detached(py, finish)?))
+        self.run(py, Writer::finish).map(NewFiles)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -172,6 +172,11 @@ impl DeleteIndex {
         })
     }
 
+    /// The vector and the position deletes that name only this data file.
+    pub fn for_one_file(&self, path: &[u8]) -> &[usize] {
+        self.by_path.get(path).map_or(&[], Vec::as_slice)
+    }
+
     /// The equality deletes of a scope that apply to a data file of this sequence number.
     pub fn newer(&self, scope: usize, sequence_number: i64) -> &[usize] {
         let files = &self.scopes[scope];
@@ -189,7 +194,7 @@ impl DeleteIndex {
         batch.partition_key(row, key);
         let partition = self.partitions.get(&key[..]).copied();
         let mut has_vector = false;
-        for &number in self.by_path.get(path).into_iter().flatten() {
+        for &number in self.for_one_file(path) {
             let file = &self.files[number];
             // Java refuses these too: either reading could bring rows back, or lose them.
             let contradiction = match file {
@@ -243,7 +248,7 @@ impl<'a> DeletesInUse<'a> {
             return;
         }
         let (path, sequence_number) = (batch.path(row), sequence_number(&batch.rows, row));
-        files.extend(index.by_path.get(path).into_iter().flatten());
+        files.extend(index.for_one_file(path));
         batch.partition_key(row, key);
         let partition = index.partitions.get(&key[..]);
         if let Some(partition) = partition {

@@ -10,7 +10,7 @@ use super::planner::Scan;
 use crate::Result;
 use crate::columns::batch::Batch;
 use crate::columns::column::Frame;
-use crate::data::task::{DataFile, DeleteFile, DeleteSet};
+use crate::data::task::{DataFile, DeleteFile, DeleteSet, Origin};
 use crate::expr::column_test::Verdict;
 use crate::expr::evidence::Entry;
 use crate::read::budget::Budget;
@@ -26,6 +26,9 @@ pub enum Purpose {
     Rows,
     /// Files whose matching rows metadata can count are counted, and not given.
     Count,
+    /// Files of which every row matches are not given, since they go unread.
+    Delete,
+    Upsert,
 }
 
 /// For each spec: the positions of its identity fields, with the ids of their columns.
@@ -35,6 +38,8 @@ pub struct Reads {
     scan: Arc<Scan>,
     purpose: Purpose,
     identities: Identities,
+    /// Files from this id on are given without one. It is not committed, and a retry can change it.
+    next_row_id: i64,
     waves: Waves,
     wave: VecDeque<DataFile>,
     deletes: Vec<Batch>,
@@ -66,6 +71,7 @@ impl Reads {
         delete_scan: &Scan,
         purpose: Purpose,
         identities: Identities,
+        next_row_id: i64,
     ) -> Result<Self> {
         let columns = FieldSet::of(DELETE_COLUMNS);
         let deletes = delete_scan.delete_entries(columns, None, &mut Budget::default())?;
@@ -73,7 +79,18 @@ impl Reads {
         let waves = scan
             .data_waves(scan.selection.evidence_columns().with(DATA_COLUMNS).with(FILE_COLUMNS))?;
         let wave = VecDeque::new();
-        Ok(Self { scan, purpose, identities, waves, wave, deletes, index, counted: 0, given: 0 })
+        Ok(Self {
+            scan,
+            purpose,
+            identities,
+            next_row_id,
+            waves,
+            wave,
+            deletes,
+            index,
+            counted: 0,
+            given: 0,
+        })
     }
 
     pub fn delete_set(&self) -> DeleteSet {
@@ -102,6 +119,9 @@ impl Reads {
                 if predicate.residual(&file, &mut undecided) == Verdict::NoneMatch {
                     continue;
                 }
+                if self.purpose == Purpose::Delete && undecided.is_empty() {
+                    continue;
+                }
                 self.index.find(batch, file.row, &mut applying)?;
                 let is_countable = self.purpose == Purpose::Count && undecided.is_empty();
                 match is_countable.then(|| self.live_rows(file, &applying)).flatten() {
@@ -112,16 +132,28 @@ impl Reads {
                         size: file.long(entry::FILE_SIZE),
                         records: file.long(entry::RECORD_COUNT),
                         sequence_number: sequence_number(file.rows, file.row),
-                        first_row_id: file.long(entry::FIRST_ROW_ID),
+                        first_row_id: file
+                            .long(entry::FIRST_ROW_ID)
+                            .filter(|it| *it < self.next_row_id),
                         constants: self.constants(file, batch.file.spec_id()),
                         must_filter: !undecided.is_empty(),
                         position_deletes: applying.files.clone(),
                         equality_scopes: applying.scopes.clone(),
+                        origin: self.origin(batch, file.row)?,
+                        marked: None,
                     }),
                 }
             }
         }
         Ok(())
+    }
+
+    fn origin(&self, batch: &Batch, row: usize) -> Result<Option<Arc<Origin>>> {
+        if matches!(self.purpose, Purpose::Rows | Purpose::Count) {
+            return Ok(None);
+        }
+        let partition = batch.rows[entry::PARTITION].only(row)?;
+        Ok(Some(Origin { manifest: batch.file.clone(), partition }.into()))
     }
 
     fn constants(&self, file: Entry, spec_id: i32) -> Vec<(i32, Vec<u8>)> {

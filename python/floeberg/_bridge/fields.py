@@ -17,11 +17,15 @@ from floeberg._bridge.types import Field, MappedField, ValueType, value_type
 ROW_ID = t.NestedField(2147483540, "_row_id", t.LongType())
 LAST_UPDATED = t.NestedField(2147483539, "_last_updated_sequence_number", t.LongType())
 _FILE = t.NestedField(2147483646, "_file", t.StringType(), required=True)
-_POSITION = t.NestedField(2147483645, "_pos", t.LongType(), required=True)
+POSITION = t.NestedField(2147483645, "_pos", t.LongType(), required=True)
 
 
 def metadata_columns(metadata: TableMetadata) -> list[t.NestedField]:
-    return [_FILE, _POSITION, *([ROW_ID, LAST_UPDATED] if metadata.format_version >= 3 else [])]
+    return [_FILE, POSITION, *lineage_columns(metadata)]
+
+
+def lineage_columns(metadata: TableMetadata) -> list[t.NestedField]:
+    return [ROW_ID, LAST_UPDATED] if metadata.format_version >= 3 else []
 
 
 def field_of(field: t.NestedField, *, for_writing: bool = False) -> Field:

@@ -43,6 +43,7 @@ PARTITION_SUMMARY_LIMIT = Property("write.summary.partition-limit", 0)
 METADATA_FILES_KEPT = Property("write.metadata.previous-versions-max", 100)
 
 DELETE_MODE = Property("write.delete.mode", "copy-on-write")
+MERGE_MODE = Property("write.merge.mode", "copy-on-write")
 DELETE_ISOLATION = Property("write.delete.isolation-level", "serializable")
 UPDATE_ISOLATION = Property("write.update.isolation-level", "serializable")
 MERGE_ISOLATION = Property("write.merge.isolation-level", "serializable")

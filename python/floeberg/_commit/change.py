@@ -78,6 +78,14 @@ class Removal(NamedTuple):
     # These only save work: the manifests that are known to list some of them, and none of them.
     holders: _native.PathSet = NO_PATHS
     cleared: _native.PathSet = NO_PATHS
+    # Data files that stay, and get a new delete in place of those that are for them alone.
+    marked: _native.PathSet = NO_PATHS
+
+    def joined(self, other: Removal) -> Removal:
+        if not (self.paths and other.paths):
+            return self if self.paths else other
+        cleared = self.cleared - (self.cleared - other.cleared)
+        return Removal(self.paths | other.paths, self.holders | other.holders, cleared)
 
 
 class Expectations(NamedTuple):
@@ -91,6 +99,10 @@ class Expectations(NamedTuple):
     new_paths: _native.PathSet = NO_PATHS
     # They have not given ids to the rows. These were written again while they had none.
     rows_without_ids: bool = False
+    # They have left the table at this version. Each has its own kind of deletes.
+    format_version: int | None = None
+    # They may have deleted rows that match, by delete files.
+    allows_deletes: bool = False
 
 
 @dataclass(frozen=True)

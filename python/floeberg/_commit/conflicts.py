@@ -23,9 +23,12 @@ _PATHS_SHOWN = 10
 
 def check_conflicts(change: Change, view: View) -> None:
     """Raises `ValidationException` if a commit to the change's branch is in its way."""
-    expected, removed, metadata = change.expectations, change.removed.paths, view.metadata
+    expected, metadata = change.expectations, view.metadata
+    removed = change.removed.paths | change.removed.marked
     if expected == Expectations() and not removed:
         return
+    if expected.format_version not in (None, metadata.format_version):
+        raise ValidationException("The table's format version has changed, and so its deletes'")
     head = view.head(change.target.branch)
     if expected.new_paths and view.basis(change.target.branch) != change.basis:
         present = select(metadata, manifests_of(view.store, [head]), paths=expected.new_paths)
@@ -49,14 +52,17 @@ def check_conflicts(change: Change, view: View) -> None:
         added = written(_ADDING_DATA, "live", expected.rows).paths("data")
         _refuse(added, "Added data files were found matching the filter")
     if expected.rows is not None:
-        deletes = written(_ADDING_DELETES, "live", expected.rows).paths("deletes")
-        _refuse(deletes, "Found new conflicting delete files that can apply to records matching")
+        if not expected.allows_deletes:
+            deletes = written(_ADDING_DELETES, "live", expected.rows).paths("deletes")
+            _refuse(
+                deletes, "Found new conflicting delete files that can apply to records matching"
+            )
         gone = written(_REMOVING_DATA, "deleted", expected.rows).paths("data")
         _refuse(gone, "Deleted data files were found matching the filter")
     if removed:
         gone = written(_REMOVING_DATA, "deleted", None, paths=removed).paths("data")
         _refuse(gone, "Data files were concurrently deleted")
-        # Whatever rows it is for: the file that replaces this one would bring them back.
+        # Whatever rows it is for: what replaces this file, or its deletes, would bring them back.
         own = select(metadata, manifests_of(view.store, [head]), paths=removed)
         if hit := own.first_hit_by(written(_ADDING_DELETES, "live", None)):
             _refuse([hit], "Cannot commit, found new delete for replace data file")

@@ -42,7 +42,7 @@ def write_snapshot(change: Change, view: View) -> Snapshot:
         _check_list_is_whole(view, parent, manifests)
     names = FileNames(view)
     commit = new_commit(metadata, manifests, change.snapshot_id, names.save_manifest)
-    if change.removed.paths:
+    if change.removed.paths or change.removed.marked:
         missing = commit.drop_files(change.removed, table_partition(metadata).native).sorted()
         if missing:
             raise ValidationException(

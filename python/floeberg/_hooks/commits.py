@@ -17,7 +17,7 @@ from pyiceberg.typedef import EMPTY_DICT
 from floeberg._bridge import properties
 from floeberg._bridge.compat import LeftToPyIcebergError
 from floeberg._bridge.hooks import Original
-from floeberg._bridge.transactions import are_producers_customised, table_of
+from floeberg._bridge.transactions import are_producers_customised
 from floeberg._commit import transactions, version3
 from floeberg._commit.change import MAIN, Step, Target, View
 from floeberg._operations import append as appending
@@ -108,7 +108,7 @@ def delete_rows(
     def operation(view: View) -> Step:
         row_filter = delete.filter_for_deletes(view, delete_filter, case_sensitive=case_sensitive)
         target = Target(branch, snapshot_properties)
-        return Step(delete.delete(view, target, row_filter, isolation.name))
+        return delete.delete_step(view, target, row_filter, isolation.name)
 
     _perform_deleting(transaction, operation)
 
@@ -189,10 +189,6 @@ def _perform_deleting(transaction: Transaction, operation: Callable[[View], Step
     deletes = [it for it in steps[0].changes if it.operation != Operation.APPEND]
     if len(deletes) == 1 and deletes[0].is_empty:
         warnings.warn("Delete operation did not match any records", stacklevel=_CALLER)
-    elif deletes and properties.DELETE_MODE.of(table_of(transaction).metadata) == "merge-on-read":
-        warnings.warn(
-            "Merge on read is not yet supported, falling back to copy-on-write", stacklevel=_CALLER
-        )
 
 
 def write_data_files(

@@ -1,24 +1,30 @@
 """Removes exactly the rows that match.
 
-Files of which every row matches go unread, in a `delete` snapshot. The others that have a match
-are written again without it, in an `overwrite` snapshot. It conflicts with any commit that has
-touched rows which may match, or one of those files.
+Files of which every row matches go unread, in a `delete` snapshot. Of the others, merge-on-read
+deletes the rows in the same snapshot, and copy-on-write in an `overwrite` snapshot after it. It
+conflicts with any commit that has touched rows which may match, or one of those files.
 """
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import NamedTuple
 
 from pyiceberg import expressions as ex
+from pyiceberg.exceptions import ValidationException
+from pyiceberg.schema import Schema
 from pyiceberg.table.snapshots import Operation
 
 from floeberg import _native
+from floeberg._bridge import properties
 from floeberg._bridge.binding import MEANINGS_IN_DELETES, bind, parsed
 from floeberg._bridge.compat import LeftToPyIcebergError
+from floeberg._bridge.fields import POSITION
 from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.scans import select
-from floeberg._commit.change import Change, Expectations, Removal, Target, View
+from floeberg._commit.change import Change, Expectations, Removal, Step, Target, View
+from floeberg._commit.conflicts import check_conflicts
 from floeberg._storage.manifests import manifests_of
 
 
@@ -65,19 +71,35 @@ def delete(
     dropped = dropping(view, target, matches, expected)
     if not matches.undecided:
         return (dropped,)
-    from floeberg._operations.copy_on_write import rewrite
+    # Only these need PyArrow.
+    from floeberg._operations.read import request_for
+    from floeberg._operations.removing import Candidates, merges_on_read
 
+    is_merging = merges_on_read(view, properties.DELETE_MODE)
     cleared = matches.manifests.locations - matches.undecided
-    rewritten = rewrite(view, row_filter, matches.manifests, cleared)
-    removed = Removal(rewritten.paths, cleared=cleared)
-    if target.branch is None:
-        # Both snapshots follow main's head, so this one has not lost the first one's files.
-        removed = Removal(_native.PathSet(rewritten.paths.sorted() + matches.whole.paths.sorted()))
-    return dropped, replace(
-        view.change(Operation.OVERWRITE, target),
-        added=(rewritten.added,),
-        removed=removed,
-        # The first change has checked the filter.
-        expectations=Expectations(rows_without_ids=rewritten.lacked_row_ids),
-        is_empty=not rewritten.paths,
+    files = Candidates(view, matches.manifests, row_filter, "delete", cleared)
+    marks = _native.Marks(files.read(request_for(view.metadata, Schema(POSITION), row_filter)))
+    if is_merging and marks.paths:
+        return (files.with_deletes(marks, dropped),)
+    return dropped, files.rewriting(marks, dropped)
+
+
+def delete_step(view: View, target: Target, row_filter: RowFilter, isolation: str) -> Step:
+    """One that only writes deletes starts over after others have done the same."""
+    first, *rest = delete(view, target, row_filter, isolation)
+    if not first.removed.marked:
+        return Step((first, *rest))
+    tolerant = first.expectations._replace(allows_deletes=True, format_version=None)
+    check = replace(first, added=(), removed=Removal(), expectations=tolerant)
+    return Step(
+        (first,), redo=functools.partial(_delete_again, check=check, schema=view.metadata.schema())
     )
+
+
+def _delete_again(view: View, check: Change, schema: Schema) -> Step:
+    check_conflicts(check, view)
+    if view.metadata.schema() != schema:
+        raise ValidationException("The schema has changed, and so may the rows that match")
+    rows, isolation = check.expectations.rows, check.expectations.isolation_property
+    assert rows is not None and isolation is not None
+    return delete_step(view, check.target, rows, isolation)

@@ -13,9 +13,13 @@ from pyiceberg.types import NestedField, StringType
 
 from floeberg import _native
 from floeberg._bridge.fields import field_of, path_to
-from floeberg._bridge.filters import Comparison, Junction, Node, RowFilter, Test
+from floeberg._bridge.filters import Comparison, Junction, Node, Operator, RowFilter, Test
 from floeberg._bridge.projection import ProjectedFilter
 from floeberg._bridge.types import value_type
+
+# Beyond these, a filter of an upsert's keys costs more than the reading that it saves.
+_MOST_COMBINATIONS = 10_000
+_MOST_VALUES = 100_000
 
 
 def in_table_schema(rows: pa.RecordBatch, metadata: TableMetadata) -> pa.RecordBatch:
@@ -43,37 +47,46 @@ def matching(rows: pa.RecordBatch, schema: Schema, row_filter: RowFilter) -> pa.
     return pa.Array.from_buffers(pa.bool_(), len(rows), [None, pa.py_buffer(bits)])
 
 
-def keys_of(rows: pa.RecordBatch, schema: Schema, key: Sequence[NestedField]) -> pa.RecordBatch:
-    return columns_of(rows, schema, [field.field_id for field in key])
-
-
-def key_filter(keys: pa.RecordBatch, key: Sequence[NestedField]) -> RowFilter:
-    """Matches the rows that have one of these keys."""
-    lists = [_literals(keys[str(field.field_id)], field) for field in key]
-    tests = [_any_of(field, values) for field, values in zip(key, lists, strict=True)]
-    if len(tests) == 1:
-        return RowFilter(tests[0])
+def key_filter(keys: pa.Table | None, key: Sequence[NestedField]) -> RowFilter:
+    """Matches the rows that have one of these keys and, if the keys are many, others too."""
+    if keys is None:
+        return RowFilter(Junction("and", [_test(field, "in", []) for field in key]))
+    columns = [_plain(column, field) for column, field in zip(keys.columns, key, strict=True)]
+    if len(key) == 1 or len(keys) > _MOST_COMBINATIONS:
+        return RowFilter(
+            Junction(
+                "and", [it for pair in zip(key, columns, strict=True) for it in _covering(*pair)]
+            )
+        )
+    tests = [_test(field, "in", []) for field in key]
 
     def equal_to(values: Sequence[Any]) -> Node:
         pairs = zip(tests, values, strict=True)
         return Junction("and", [it._replace(comparison=Comparison("in", [v])) for it, v in pairs])
 
-    return RowFilter(Junction("or", [equal_to(it) for it in zip(*lists, strict=True)]))
+    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+    return RowFilter(Junction("or", list(map(equal_to, rows))))
 
 
-def _literals(column: pa.Array, field: NestedField) -> list[Any]:
-    if pa.types.is_temporal(column.type):
-        column = column.view(pa.int32() if column.type.bit_width == 32 else pa.int64())
-    elif isinstance(field.field_type, StringType):
-        column = column.cast(pa.large_string())
-    values: list[Any] = column.to_pylist()
-    if any(value is None or value != value for value in values):
+def _covering(field: NestedField, column: pa.ChunkedArray) -> list[Node]:
+    if len(column) <= _MOST_VALUES or len(column := column.unique()) <= _MOST_VALUES:
+        return [_test(field, "in", column.to_pylist())]
+    ends = pc.min_max(column).as_py()
+    return [_test(field, ">=", [ends["min"]]), _test(field, "<=", [ends["max"]])]
+
+
+def _plain(column: pa.ChunkedArray, field: NestedField) -> pa.ChunkedArray:
+    """In a type whose Python values are a filter's literals."""
+    is_floating = pa.types.is_floating(column.type)
+    if column.null_count or (is_floating and pc.any(pc.is_nan(column)).as_py()):
         raise ValueError(f"the key column {field.name} holds a null or a NaN, which equals nothing")
-    return values
+    if pa.types.is_temporal(column.type):
+        return column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64())
+    return column.cast(pa.large_string()) if isinstance(field.field_type, StringType) else column
 
 
-def _any_of(field: NestedField, values: list[Any]) -> Test:
-    kind, comparison = field.field_type, Comparison("in", values)
+def _test(field: NestedField, operator: Operator, values: list[Any]) -> Test:
+    kind, comparison = field.field_type, Comparison(operator, values)
     return Test(
         field.field_id, kind, value_type(kind), comparison, passes_null=False, passes_nan=False
     )

@@ -24,10 +24,13 @@ Files: TypeAlias = _native.Reads | Sequence[DataFileRead]
 def plan_reads(
     metadata: TableMetadata,
     scan: _native.Scan,
-    purpose: Literal["rows", "count"] = "rows",
+    purpose: Literal["rows", "count", "delete", "upsert"] = "rows",
     delete_scan: _native.Scan | None = None,
+    next_row_id: int | None = None,
 ) -> _native.Reads:
-    return _native.Reads(scan, delete_scan or scan, purpose, fields.identities_of(metadata))
+    """`src/scan/reads.rs` explains the arguments."""
+    identities = fields.identities_of(metadata)
+    return _native.Reads(scan, delete_scan or scan, purpose, identities, next_row_id)
 
 
 def files_in(reads: _native.Reads) -> Iterator[DataFileRead]:
@@ -64,15 +67,15 @@ def request_for(
     metadata: TableMetadata,
     result: Schema,
     row_filter: RowFilter,
-    kept: Literal["matching", "others"] = "matching",
     dictionary_columns: Collection[str] = (),
+    keys_of: _native.Upsert | None = None,
 ) -> _native.RowRequest:
     columns = [
         fields.field_of(it)._replace(as_dictionary=it.name in dictionary_columns)
         for it in result.fields
     ]
     tested = fields.filter_columns(metadata, result, row_filter)
-    return _native.RowRequest(columns, ProjectedFilter(row_filter.root, {}), tested, kept)
+    return _native.RowRequest(columns, ProjectedFilter(row_filter.root, {}), tested, keys_of)
 
 
 class RowReader:
@@ -86,7 +89,7 @@ class RowReader:
         else:
             ids = deletes.equality_ids
         keys, mapping = fields.key_columns(metadata, ids), fields.mapping_of(metadata)
-        self._native = _native.RowReader(store, deletes, keys, mapping, _decode_orc)
+        self.native = _native.RowReader(store, deletes, keys, mapping, _decode_orc)
 
     def batches(
         self, request: _native.RowRequest, files: Files, limit: int | None = None
@@ -108,16 +111,16 @@ class RowReader:
             return table_of(self.batches(request, files, limit), result)
         return _joined([run.read_all() for run in self._runs(request, files, "all")], result)
 
-    def copy(self, request: _native.RowRequest, files: Files, writer: _native.RowWriter) -> int:
-        """Gives the number of rows."""
-        self._native.start(request, files, "stream")
-        return writer.copy(self._native)
+    def started(self, request: _native.RowRequest, files: Files) -> _native.RowReader:
+        """For what takes the rows in Rust."""
+        self.native.start(request, files, "stream")
+        return self.native
 
     def _runs(
         self, request: _native.RowRequest, files: Files, pace: Literal["all", "stream"]
     ) -> Iterator[pa.RecordBatchReader]:
-        self._native.start(request, files, pace)
-        while streams := self._native.take():
+        self.native.start(request, files, pace)
+        while streams := self.native.take():
             while streams:
                 yield pa.RecordBatchReader.from_stream(streams.pop(0))
 

@@ -57,7 +57,7 @@ class Destination:
         return location, self._store.local_path(location)
 
     def _key(self, partition: list[Any]) -> PartitionKey | None:
-        if self._spec.is_unpartitioned():
+        if self._spec.is_unpartitioned() or not partition:
             return None
         values = list(map(PartitionFieldValue, self._spec.fields, partition))
         key = PartitionKey(values, self._spec, self._schema)

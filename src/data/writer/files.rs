@@ -14,7 +14,7 @@ use super::partitions::{Grouped, grouped};
 use super::picked::{Held, Picked, Run, bytes_of, threads_for};
 use super::{Destination, Settings};
 use crate::columns::column::Column;
-use crate::commit::new_files::{NewFile, NewFiles};
+use crate::commit::new_files::NewFile;
 use crate::data::derived::Derived;
 use crate::data::schema::Field;
 use crate::{Result, interrupt, parallel};
@@ -26,7 +26,7 @@ const GROUPS_PER_FILE: u64 = 4;
 const UNSENT_BYTES: usize = 64 << 20;
 
 pub struct Files {
-    settings: Settings,
+    pub settings: Settings,
     encoder: Encoder,
     properties: Option<Arc<WriterProperties>>,
     derived: Vec<Derived>,
@@ -36,7 +36,7 @@ pub struct Files {
     held: usize,
     partitions: Vec<Partition>,
     places: HashMap<Box<[u8]>, usize>,
-    pub entries: NewFiles,
+    pub finished: Vec<NewFile>,
 }
 
 struct Partition {
@@ -56,10 +56,10 @@ struct Group {
 }
 
 impl Files {
-    pub(super) fn new(settings: Settings, fields: &[Field], encoder: Encoder) -> Self {
+    pub fn new(settings: Settings, fields: &[Field], encoder: Encoder) -> Self {
         Self {
             derived: settings.spec.terms.iter().map(|it| Derived::new(*it, fields)).collect(),
-            entries: NewFiles::new(settings.spec.id, &settings.spec.fields),
+            finished: Vec::new(),
             settings,
             encoder,
             properties: None,
@@ -72,7 +72,7 @@ impl Files {
     }
 
     /// The first rows decide which Arrow types the footers tell of.
-    pub(super) fn note_given_types(&mut self, hint: impl FnOnce() -> Option<Schema>) {
+    pub fn note_given_types(&mut self, hint: impl FnOnce() -> Option<Schema>) {
         self.properties.get_or_insert_with(|| {
             let mut properties = WriterProperties::new();
             if let Some(schema) = hint() {
@@ -82,7 +82,7 @@ impl Files {
         });
     }
 
-    pub(super) fn push(&mut self, chunks: &[Held], to: &dyn Destination) -> Result<()> {
+    pub fn push(&mut self, chunks: &[Held], to: &dyn Destination) -> Result<()> {
         let threads = if self.derived.is_empty() {
             1
         } else {
@@ -119,7 +119,7 @@ impl Files {
         Ok(self.partitions.len() - 1)
     }
 
-    pub(super) fn end(&mut self, to: &dyn Destination) -> Result<()> {
+    pub fn end(&mut self, to: &dyn Destination) -> Result<()> {
         self.flush(true, to)?;
         let open = self.partitions.iter_mut().enumerate();
         let open = open.filter_map(|(at, it)| Some((at, it.file.take()?))).collect();
@@ -249,7 +249,7 @@ impl Files {
             contents.map_or(Ok(()), |it| to.upload(&entry.path, it))?;
             let (partition, sort_order_id) =
                 (self.partitions[partition].values.clone(), self.settings.order_id);
-            self.entries.add(&NewFile { partition, sort_order_id, ..entry })?;
+            self.finished.push(NewFile { partition, sort_order_id, ..entry });
         }
         Ok(())
     }

@@ -6,12 +6,12 @@
 //! calling one asks the [`Destination`] for anything.
 
 mod encode;
-pub mod files;
+mod files;
 mod output;
 mod pages;
 mod partitions;
-mod picked;
-mod shape;
+pub mod picked;
+pub mod shape;
 mod sort;
 mod spill;
 
@@ -30,13 +30,13 @@ use super::derived::TargetSpec;
 use super::layout::Stored;
 use super::schema::Field;
 use crate::columns::column::Column;
-use crate::commit::new_files::NewFiles;
+use crate::commit::new_files::{NewFile, NewFiles};
 use crate::io::Source;
 use crate::spec::partition::PartitionField;
 use crate::{Result, interrupt, parallel};
 
 /// Batches are cut into chunks of at most so many rows, and taken in rounds of so many.
-const CHUNK_ROWS: usize = 1 << 16;
+pub const CHUNK_ROWS: usize = 1 << 16;
 const ROUND_ROWS: usize = 1 << 19;
 
 pub struct Settings {
@@ -96,8 +96,7 @@ impl Writer {
         to: &dyn Destination,
     ) -> Result<()> {
         for batches in batches.chunk_by(|batch, next| batch.schema_ref() == next.schema_ref()) {
-            let mut stored = Stored::root(batches[0].schema_ref().fields());
-            stored.identify(&self.shape.fields);
+            let stored = Stored::given(&batches[0], &self.shape.fields);
             self.files.note_given_types(|| self.shape.hint(&stored));
             let (mut round, mut rows) = (Vec::new(), 0);
             for batch in batches {
@@ -145,8 +144,16 @@ impl Writer {
         self.files.end(to)
     }
 
-    pub fn finish(mut self, to: &dyn Destination) -> Result<NewFiles> {
+    /// The same, and gives the files that are complete.
+    pub fn take_files(&mut self, to: &dyn Destination) -> Result<Vec<NewFile>> {
         self.end_files(to)?;
-        Ok(self.files.entries)
+        Ok(std::mem::take(&mut self.files.finished))
+    }
+
+    pub fn finish(&mut self, to: &dyn Destination) -> Result<NewFiles> {
+        let spec = &self.files.settings.spec;
+        let mut entries = NewFiles::new(spec.id, &spec.fields);
+        self.take_files(to)?.iter().try_for_each(|it| entries.add(it))?;
+        Ok(entries)
     }
 }

@@ -1,6 +1,7 @@
 //! Some rows of several chunks, in a chosen order.
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::SchemaRef;
 use arrow_select::interleave::interleave;
 use foldhash::HashMap;
 
@@ -81,6 +82,12 @@ impl<'a> Picked<'a> {
             }
         }
         Self::Rows(sources, picks)
+    }
+
+    /// Of rows that are [copied](Self::copied).
+    pub fn batch(&self, schema: SchemaRef) -> Result<RecordBatch> {
+        let columns = (0..schema.fields().len()).map(|at| self.column(at));
+        Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<Vec<_>>>()?.concat())?)
     }
 
     pub fn column(&self, at: usize) -> Result<Vec<ArrayRef>> {

@@ -134,12 +134,7 @@ pub fn emit_in_order(chunks: &[RecordBatch], emit: &mut Emit) -> Result<()> {
             parallel::map(round.iter(), parallel::threads().min(round.len()), |(), rows| {
                 let mut runs = Vec::new();
                 rows.iter().for_each(|it| Run::add_row(&mut runs, it.chunk, it.row));
-                let picked = Picked::copied(chunks, &runs, rows.len());
-                let columns = (0..schema.fields().len()).map(|at| picked.column(at));
-                Ok(RecordBatch::try_new(
-                    schema.clone(),
-                    columns.collect::<Result<Vec<_>>>()?.concat(),
-                )?)
+                Picked::copied(chunks, &runs, rows.len()).batch(schema.clone())
             });
         emit(sorted.into_iter().collect::<Result<_>>()?)?;
     }
