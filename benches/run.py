@@ -95,6 +95,8 @@ SUITE = {
     "write-rows": (writes.append, APPENDS),
     "write-stream": (writes.stream, STREAMS),
     "add-files": (writes.add_files, {"2,000 files": r.Mixed(2000, 300, 1)}),
+    "upsert": (writes.upsert, LARGE_FILES),
+    "feed": (writes.change_feed, {"20 files of 50,000": Rows(20, 50_000, 1)}),
     "delete-large": (writes.delete_from_large_file, HUGE_FILES),
 }
 

@@ -1,9 +1,14 @@
 """Writing rows, beside Polars and deltalake. Every writer has zstd."""
 
 import itertools
+import random
 import shutil
+import statistics
+import tempfile
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import deltalake
 import polars as pl
@@ -14,7 +19,8 @@ from pyiceberg.transforms import IdentityTransform
 import floeberg
 import tables
 from rows import Mixed
-from timing import Row, Side, against_stock, alone, compare
+from shapes import CACHE
+from timing import Row, Side, against_stock, alone, compare, measure, routed
 
 ZSTD = deltalake.WriterProperties(compression="ZSTD")
 
@@ -137,3 +143,86 @@ def delete_from_large_file(name, shape):
     with tables.copies(tables.table(shape)) as fresh:
         side = Side("floeberg", lambda table: table.delete("id = 7"), str, fresh, routed=True)
         yield alone("delete() of one row, copy-on-write", name, side)
+
+
+MERGING = {"write.merge.mode": "merge-on-read"}
+
+
+def _data_file_bytes(home):
+    return sum(it.stat().st_size for it in Path(home).rglob("*") if it.is_file())
+
+
+def upsert(name, shape):
+    """deltalake gets links to the same Parquet files."""
+    source, written = tables.table(shape), {}
+    paths = [Path(it.file.file_path) for it in source.scan().plan_files()]
+    picks = [(n % shape.files, (n + 1) * shape.rows_per_file // 13) for n in range(12)]
+    rows = pa.concat_tables(shape.rows(file).slice(row, 1) for file, row in picks)
+    rows = rows.set_column(1, "value", pa.array([-1.0] * len(rows))).combine_chunks()
+
+    def upserted(table):
+        table.upsert(rows, ["id"])
+        return table
+
+    def in_iceberg(table):
+        written[table.properties.get("write.merge.mode")] = _data_file_bytes(table.location())
+        return table.scan("value < 0").count(), table.scan().count()
+
+    def merged(delta):
+        merge = delta.merge(rows, "s.id = t.id", "s", "t", writer_properties=ZSTD)
+        merge.when_matched_update_all().when_not_matched_insert_all().execute()
+        return delta
+
+    def in_delta(delta):
+        values = delta.to_pyarrow_table(columns=["value"])["value"]
+        return pc.sum(pc.less(values, 0)).as_py(), len(values)
+
+    with delta_copies(paths) as fresh_delta:
+        for mode, properties, target in [
+            ("merge-on-read", MERGING, 15),
+            ("copy-on-write", {}, None),
+        ]:
+            with tables.copies(source, **properties) as fresh:
+                ours = Side("floeberg", upserted, in_iceberg, fresh, routed=True)
+                peer = Side("deltalake", merged, in_delta, fresh_delta, target)
+                yield from compare("upsert() of 12 rows", f"{name}, {mode}", ours, peer)
+    limit = (100,), (written["merge-on-read"] / 1024,)
+    yield Row("upsert() of 12 rows", f"{name}, merge-on-read", "the most to write", *limit, 1, "KB")
+
+
+@contextmanager
+def delta_copies(paths):
+    """A function that gives a Delta table of these files, and removes the one before."""
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+
+        def fresh():
+            shutil.rmtree(home := Path(folder, "delta"), ignore_errors=True)
+            home.mkdir()
+            for path in paths:
+                (home / path.name).hardlink_to(path)
+            deltalake.convert_to_deltalake(home)
+            return (deltalake.DeltaTable(home),)
+
+        yield fresh
+
+
+def change_feed(name, shape):
+    """Each upsert changes five rows and adds five."""
+    source, rng, count = tables.table(shape), random.Random(1), min(500, shape.rows_per_file)
+    total, work = shape.files * shape.rows_per_file, f"{count} upserts in a row, merge-on-read"
+    properties = MERGING | {"commit.manifest-merge.enabled": "true"}
+    with tables.copies(source, **properties) as fresh, routed():
+        [table], times = fresh(), []
+        for n in range(count):
+            changed = [*rng.sample(range(total), 5), *range(total + 5 * n, total + 5 * n + 5)]
+            started = time.perf_counter()
+            table.upsert(tables.rows(changed, version=n + 1), ["id"])
+            times.append(time.perf_counter() - started)
+        first, last = ((statistics.median(it),) for it in (times[1:11], times[-10:]))
+        assert table.scan().count() == total + 5 * count
+        before, after = (
+            measure(Side("", lambda it=it: it.scan().to_arrow(), len, routed=True))[0]
+            for it in (source, table)
+        )
+    yield Row(work, f"{name}, the last upserts", "the first ones", first, last, None)
+    yield Row(work, f"{name}, a scan afterwards", "a scan before", before, after, None)

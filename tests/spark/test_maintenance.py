@@ -18,7 +18,6 @@ def removed_by(job, table):
     return {it for it in before - on_disk(table) if it.suffix not in (".json", ".crc", ".text")}
 
 
-@pytest.mark.filterwarnings("ignore:Merge on read")
 @pytest.mark.parametrize("seed", SEEDS[:3])
 @pytest.mark.parametrize("version", [2, 3])
 def test_the_same_files_go(spark, catalog, name, tmp_path, version, seed):

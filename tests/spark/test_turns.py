@@ -45,12 +45,12 @@ def new_history(catalog, name, seed, version):
     settings = {
         "format-version": str(version),
         "write.delete.mode": mode,
+        "write.merge.mode": mode,
         "write.delete.granularity": granularity,
     }
     return History(catalog, random.Random(seed), name, KINDS, **settings)
 
 
-@pytest.mark.filterwarnings("ignore:Merge on read")
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_turns(spark, catalog, name, version, seed):
@@ -72,7 +72,6 @@ def test_turns(spark, catalog, name, version, seed):
             assert [after[id] for id in untouched] == [before[id] for id in untouched]
 
 
-@pytest.mark.filterwarnings("ignore:Merge on read")
 @pytest.mark.parametrize("version", [2, 3])
 def test_equality_deletes_that_java_wrote(spark, catalog, name, version):
     rows = pa.table({"id": range(8), "key": ["a", "b", None, "c"] * 2})

@@ -15,6 +15,7 @@ import floeberg
 from support import deletes, editing, model
 
 NESTED = "s.d"
+MODES = ["copy-on-write", "merge-on-read"]
 METRICS = ["none", "counts", "truncate(1)", "truncate(16)", "full"]
 
 
@@ -35,6 +36,8 @@ class History:
             "commit.manifest-merge.enabled": rng.choice(["true", "false"]),
             "commit.manifest.min-count-to-merge": "3",
             "commit.manifest.target-size-bytes": rng.choice(["1", "9000", "8000000"]),
+            "write.delete.mode": rng.choice(MODES),
+            "write.merge.mode": rng.choice(MODES),
             "write.parquet.row-group-limit": rng.choice(["2", "1000"]),
         }
         self.table = catalog.create_table(name, schema, properties=defaults | properties)

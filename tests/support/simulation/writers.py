@@ -18,6 +18,7 @@ from pyiceberg.typedef import Record
 import floeberg
 from support import deletes
 from support.folders import needed, on_disk
+from support.histories import MODES
 from support.plain_reader import local
 from support.simulation.referee import ID, VERSION, Referee, Row
 from support.simulation.turns import Turns, UnsteadyCatalog, alone, give_way, jumping_clock
@@ -52,12 +53,16 @@ class Simulation:
             "commit.manifest-merge.enabled": rng.choice(["true", "false"]),
             "commit.manifest.min-count-to-merge": "3",
             "commit.retry.min-wait-ms": "0",
+            **self._modes(),
             "commit.retry.num-retries": rng.choice("0144"),
         }
         table = self.catalog.create_table(name, SCHEMA, properties=properties)
         self.referee, self._locations = Referee(table.metadata_location), {table.metadata_location}
         self.catalog.rng, self.catalog.landed = rng, self._landed
         self.catalog.fault_rate = rng.choice([0, 0.1, 0.4])
+
+    def _modes(self):
+        return {f"write.{it}.mode": self.rng.choice(MODES) for it in ("delete", "merge")}
 
     def run(self, writers=3, turns=6):
         with jumping_clock() as self._set_clock:
@@ -130,7 +135,7 @@ class Simulation:
         transaction = table.transaction()
         writes = [self.append, self.delete, self.upsert] * 3 + [self.overwrite, self.replace_file]
         others = [self.name_a_snapshot, self.drop_ref, self.roll_back, self.change_schema]
-        others += [self.change_spec, self.upgrade, self.overwrite_partitions]
+        others += [self.change_spec, self.upgrade, self.overwrite_partitions, self.change_modes]
         for _ in range(self.rng.choice([1, 1, 1, 2, 3])):
             refs = transaction.table_metadata.refs
             branches = [name for name, it in refs.items() if it.snapshot_ref_type == "branch"]
@@ -269,6 +274,9 @@ class Simulation:
                     spec.add_field("id", transforms.BucketTransform(2), "bucket")
         elif metadata.format_version > 1:
             transaction.update_spec().remove_field(fields[0].name).commit()
+
+    def change_modes(self, transaction, _):
+        transaction.set_properties(self._modes())
 
     def upgrade(self, transaction, _):
         if (version := transaction.table_metadata.format_version) < 2 + CAN_WRITE_V3:
