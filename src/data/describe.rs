@@ -93,6 +93,18 @@ impl Describer {
         layout: &Layout,
     ) -> Result<NewFile> {
         let (groups, leaves) = (footer.row_groups(), leaves_of(&layout.stored, &self.fields));
+        if let Some(name) = layout.stored.first_unknown() {
+            let reason =
+                "the table's schema.name-mapping.default lacks it, so it would read as null";
+            return Err(Error::invalid(reason).in_field(name));
+        }
+        let overflows =
+            |leaf: &&Leaf| groups.iter().any(|it| leaf.overflows(it.column(leaf.position)));
+        if let Some(Leaf { id, kind, .. }) = leaves.iter().find(overflows) {
+            return Err(Error::invalid(format_args!(
+                "a value of field {id} is too large for {kind}"
+            )));
+        }
         let measure = |leaf: &Leaf| leaf.measure(groups.iter().map(|it| it.column(leaf.position)));
         let measured: Vec<_> = leaves.iter().zip(leaves.iter().map(measure)).collect();
         let values = self.derived.iter().zip(&self.spec.fields).map(|(derived, field)| {

@@ -71,6 +71,13 @@ impl Stored {
         root
     }
 
+    /// The name of a column that has no id, and so gives no field its values.
+    pub fn first_unknown(&self) -> Option<&str> {
+        self.children
+            .iter()
+            .find_map(|it| if it.id.is_none() { Some(&*it.name) } else { it.first_unknown() })
+    }
+
     fn has_all_ids(&self) -> bool {
         self.id.is_some() && self.children.iter().all(Self::has_all_ids)
     }

@@ -3,6 +3,7 @@
 use arrow_schema::DataType;
 use foldhash::HashMap;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::statistics::Statistics;
 
 use super::layout::Stored;
 use super::schema::{Field, Kind};
@@ -105,6 +106,16 @@ impl Leaf {
             total.bounds = Some(total.bounds.map_or(own, |so_far| union(so_far, own)));
         }
         total
+    }
+
+    /// Whether an unsigned column has a value that is past its field's range.
+    pub fn overflows(&self, chunk: &ColumnChunkMetaData) -> bool {
+        let is_known =
+            |it: &&Statistics| it.max_bytes_opt().is_some() && !it.is_min_max_deprecated();
+        let statistics = chunk.statistics().filter(|_| self.stored.is_unsigned_integer());
+        statistics
+            .filter(is_known)
+            .is_some_and(|it| interval(it, &self.stored, self.kind).upper.is_none())
     }
 
     pub fn metrics(&self, measured: &Measured, modes: &MetricsModes) -> ColumnMetrics {

@@ -17,7 +17,8 @@ use super::schema::{Field, reserved};
 use super::values::{Cells, key_writer};
 use super::writer::picked::{Picked, Run, threads_for};
 use super::writer::shape::Shape;
-use super::writer::{CHUNK_ROWS, Destination, Holder, Writer};
+use super::writer::sizes::{CHUNK_ROWS, chunks_of};
+use super::writer::{Destination, Holder, Writer};
 use crate::deletes::keys::KeyMap;
 use crate::deletes::marks::Marks;
 use crate::spec::transform::Transform;
@@ -61,10 +62,7 @@ impl Upsert {
         let shape = Shape::new(fields)?;
         let term = |id: &i32| Term { source_id: *id, transform: Transform::Identity };
         let key: Vec<_> = key_ids.iter().map(|id| Derived::new(term(id), &shape.fields)).collect();
-        let slices = batches.iter().flat_map(|batch| {
-            let starts = (0..batch.num_rows()).step_by(CHUNK_ROWS);
-            starts.map(|start| batch.slice(start, CHUNK_ROWS.min(batch.num_rows() - start)))
-        });
+        let slices = batches.iter().flat_map(chunks_of).map(|(chunk, _)| chunk);
         let (given, mut lacking) = (Vec::from_iter(slices), Vec::new());
         let mut chunks = Vec::new();
         if let Some(first) = given.first() {

@@ -39,9 +39,21 @@ pub struct Derivation {
 }
 
 impl Derivation {
+    /// Of floats, the identity gives integers in their order. The two zeros are two partitions.
+    #[inline]
+    fn apply(self, value: Datum<'_>) -> Option<Datum<'_>> {
+        match value {
+            Datum::Double(it) => {
+                let magnitude = it.abs().to_bits() as i64;
+                Some(Datum::Long(if it.is_sign_negative() { !magnitude } else { magnitude }))
+            }
+            _ => self.transform.apply(value, self.source),
+        }
+    }
+
     fn of<'a>(self, Interval { lower, upper }: Interval<'a>) -> Interval<'a> {
         let is_known = self.transform.keeps_order() || lower == upper;
-        let apply = |end: Option<_>| self.transform.apply(end.filter(|_| is_known)?, self.source);
+        let apply = |end: Option<_>| self.apply(end.filter(|_| is_known)?);
         Interval { lower: apply(lower), upper: apply(upper) }
     }
 }
@@ -79,8 +91,8 @@ impl Test {
     #[inline]
     pub fn passes(&self, value: Datum, hull: &Interval) -> bool {
         let value = match self.derivation {
-            Some(Derivation { transform, source }) => transform.apply(value, source),
-            None if value.is_nan() => return self.passes_nan,
+            _ if value.is_nan() => return self.passes_nan,
+            Some(derivation) => derivation.apply(value),
             None => Some(value),
         };
         value.is_some_and(|it| hull.contains(it) && self.comparison.passing.holds(it))

@@ -497,3 +497,37 @@ def test_partitions_that_are_proved(catalog, add):
     assert list(file.partition) == [3, None, None]
     with pytest.raises(ValueError, match="Mismatch in fields"):
         add(catalog.create_table("db.u", table.schema()), {"a": [dt.date(2020, 1, 1)]})
+
+
+def test_an_added_file_that_would_be_misread_is_refused(catalog, add):
+    mapping = '[{"field-id": 1, "names": ["a"]}]'
+    table = created(catalog, t.IntegerType(), LONG, **{"schema.name-mapping.default": mapping})
+    with pytest.raises(ValueError, match=r"name-mapping.default lacks it.*field b"):
+        add(table, {"b": [1]})
+    with pytest.raises(ValueError, match="too large for int"):
+        add(table, {"a": pa.array([1, 2**31], pa.uint32())})
+
+
+def test_names_that_are_sanitised_alike_stay_apart(catalog):
+    rows = pa.table({"a b": [0], "a_x20b": [1]})
+    table = catalog.create_table("db.t", rows.schema)
+    table.append(rows)
+    assert footer_of(table).schema.names == ["a_x20b", "a_x20b_2"] and rows_of(table) == [(0, 1)]
+
+
+def test_the_two_zeros_are_two_partitions(catalog):
+    table = created(catalog, t.FloatType(), LONG)
+    table.append(pa.table({"a": pa.array([0.0, -0.0], pa.float32()), "b": [1, 2]}))
+    table.update_spec().add_identity("a").commit()
+    for zero, number in [(-0.0, 3), (0.0, 4), (0.0, 5)]:
+        table.dynamic_partition_overwrite(
+            pa.table({"a": pa.array([zero], pa.float32()), "b": [number]})
+        )
+    assert repr(rows_of(table)) == repr([(-0.0, 3), (0.0, 5)])
+
+
+def test_rows_of_uneven_size_end_files_at_the_target(catalog):
+    table = created(catalog, t.BinaryType(), **{"write.target-file-size-bytes": 1 << 20})
+    rng = random.Random(1)
+    table.append(pa.table({"a": [rng.randbytes(10_000) for _ in range(500)] + [b""] * 60_000}))
+    assert max(it.file_size_in_bytes for it in files_of(table)) < 1.15 * (1 << 20)

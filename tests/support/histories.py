@@ -128,7 +128,7 @@ class History:
         names = [self.table.schema().find_column_name(field.source_id) for field in fields]
 
         def partition(row):
-            return [row[name] if row[name] == row[name] else "NaN" for name in names]
+            return [repr(row[name]) for name in names]
 
         rows = self.new_rows()
         self.table.dynamic_partition_overwrite(self.arrow(rows))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +12,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform, VoidTransform
 
 from floeberg._bridge.filters import Comparison, Junction, Node, RowFilter, Test
-from floeberg._bridge.types import Derivation, value_type
+from floeberg._bridge.types import Derivation, ValueType, value_type
 
 
 def partition_filter(metadata: TableMetadata, partitions: Sequence[Sequence[Any]]) -> RowFilter:
@@ -28,13 +30,25 @@ def partition_filter(metadata: TableMetadata, partitions: Sequence[Sequence[Any]
 
 def _any_of(metadata: TableMetadata, field: PartitionField, values: list[Any]) -> Test:
     source = metadata.schema().find_type(field.source_id)
-    is_identity = isinstance(field.transform, IdentityTransform)
+    kind = value_type(field.transform.result_type(source))
+    literals = [it for it in values if it is not None and it == it]
+    derivation: Derivation | None = Derivation(str(field.transform), value_type(source))
+    if kind.name in ("float", "double") and 0 in literals:
+        kind, literals = ValueType("long"), list(map(_in_order, literals))
+    elif isinstance(field.transform, IdentityTransform):
+        derivation = None
     return Test(
         field.source_id,
         source,
-        value_type(field.transform.result_type(source)),
-        Comparison("in", [it for it in values if it is not None and it == it]),
+        kind,
+        Comparison("in", literals),
         passes_null=any(it is None for it in values),
         passes_nan=any(it != it for it in values),
-        derivation=None if is_identity else Derivation(str(field.transform), value_type(source)),
+        derivation=derivation,
     )
+
+
+def _in_order(value: float) -> int:
+    """`Derivation::apply` in Rust has the other side. A comparison takes -0.0 for 0.0."""
+    magnitude = int.from_bytes(struct.pack(">d", abs(value)), "big")
+    return ~magnitude if math.copysign(1, value) < 0 else magnitude

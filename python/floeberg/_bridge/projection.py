@@ -9,7 +9,7 @@ from pyiceberg.partitioning import PartitionSpec
 
 from floeberg._bridge.filters import Comparison, Node, RowFilter, Test
 from floeberg._bridge.literals import EXACT, value_range
-from floeberg._bridge.types import ValueType, value_type
+from floeberg._bridge.types import Derivation, ValueType, value_type
 
 _IDENTITY, _BUCKET = transforms.IdentityTransform, transforms.BucketTransform
 _TRUNCATE, _DAY = transforms.TruncateTransform, transforms.DayTransform
@@ -39,8 +39,9 @@ def project(row_filter: RowFilter, spec: PartitionSpec) -> ProjectedFilter:
         ]
         for number, test in tests:
             if test.derivation and test.derivation.transform == str(field.transform):
-                sides = test.comparison, test.comparison.negated()
-                found.setdefault(number, []).append(PartitionTest(position, test.kind, *sides))
+                found.setdefault(number, []).append(
+                    _of_same_transform(position, test, test.derivation)
+                )
         tests = [pair for pair in tests if pair[1].derivation is None]
         is_known = type(field.transform) in (_IDENTITY, _BUCKET, _TRUNCATE, *_TIMES)
         if tests and is_known and field.transform.can_transform(tests[0][1].field_type):
@@ -51,6 +52,13 @@ def project(row_filter: RowFilter, spec: PartitionSpec) -> ProjectedFilter:
                     PartitionTest(position, projector.kind, *implied)
                 )
     return ProjectedFilter(row_filter.root, found)
+
+
+def _of_same_transform(position: int, test: Test, derivation: Derivation) -> PartitionTest:
+    # A float's partition value tells only of nulls and NaN: the test compares its bits.
+    if derivation.transform == "identity":
+        return PartitionTest(position, derivation.source, None, None)
+    return PartitionTest(position, test.kind, test.comparison, test.comparison.negated())
 
 
 class _Projector:

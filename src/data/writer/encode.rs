@@ -78,7 +78,7 @@ impl Encoder {
     pub fn new(shape: &Shape, settings: &ParquetSettings) -> Result<Self> {
         let root =
             |fields| Type::group_type_builder("table").with_fields(fields).build().map(Arc::new);
-        let types = shape.fields.iter().map(parquet_type).collect::<Result<Vec<_>>>()?;
+        let types = shape.named.iter().map(parquet_type).collect::<Result<Vec<_>>>()?;
         let leaves = leaves_of(&Stored::root(shape.schema.fields()), &shape.fields);
         let schema = root(types.clone())?;
         let properties = properties(settings, &SchemaDescriptor::new(schema.clone()), &leaves)?;

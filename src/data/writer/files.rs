@@ -1,5 +1,6 @@
 //! Fans rows out by partition, cuts them into row groups, and begins a new file at the target size.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -11,7 +12,8 @@ use parquet::file::properties::WriterProperties;
 use super::encode::{EncodedChunk, Encoder};
 use super::output::OpenFile;
 use super::partitions::{Grouped, grouped};
-use super::picked::{Held, Picked, Run, bytes_of, threads_for};
+use super::picked::{Held, Picked, Run, threads_for};
+use super::sizes::{Form, bytes_in, bytes_of, fitting};
 use super::{Destination, Settings};
 use crate::columns::column::Column;
 use crate::commit::new_files::NewFile;
@@ -30,9 +32,8 @@ pub struct Files {
     encoder: Encoder,
     properties: Option<Arc<WriterProperties>>,
     derived: Vec<Derived>,
-    /// The rows that wait, with each chunk's bytes for a row.
+    /// The rows that wait.
     chunks: Vec<RecordBatch>,
-    row_bytes: Vec<usize>,
     held: usize,
     partitions: Vec<Partition>,
     places: HashMap<Box<[u8]>, usize>,
@@ -64,7 +65,6 @@ impl Files {
             encoder,
             properties: None,
             chunks: Vec::new(),
-            row_bytes: Vec::new(),
             held: 0,
             partitions: Vec::new(),
             places: HashMap::default(),
@@ -100,9 +100,11 @@ impl Files {
                 self.partitions[place].runs.push(run);
                 self.held += size_of::<Run>();
             }
-            let bytes = bytes_of(&chunk);
-            self.held += if is_copy { given.bytes.max(bytes) } else { given.bytes };
-            self.row_bytes.push(bytes.div_ceil(chunk.num_rows()).max(1));
+            self.held += if is_copy {
+                given.bytes.max(bytes_of(&chunk, Form::AsGiven))
+            } else {
+                given.bytes
+            };
             self.chunks.push(chunk);
         }
         if self.held >= self.settings.held_bytes { self.flush(false, to) } else { Ok(()) }
@@ -142,7 +144,7 @@ impl Files {
             }
         }
         self.write_wave(&wave, to)?;
-        (self.chunks, self.row_bytes, self.held) = Default::default();
+        (self.chunks, self.held) = Default::default();
         Ok(())
     }
 
@@ -152,25 +154,21 @@ impl Files {
             parquet.group_bytes.min(*held_bytes).min((file_bytes / GROUPS_PER_FILE) as usize);
         let (mut groups, mut group) = (Vec::new(), Group { partition, ..Group::default() });
         for mut run in std::mem::take(&mut self.partitions[partition].runs) {
-            let row_bytes = self.row_bytes[run.chunk as usize];
+            let chunk = &self.chunks[run.chunk as usize];
             while run.rows > 0 {
-                let (all, mut rows) = (run.rows as usize, run.rows as usize);
-                if group.rows + all > parquet.group_rows
-                    || group.bytes + all * row_bytes > most_bytes
-                {
-                    let room = most_bytes.saturating_sub(group.bytes) / row_bytes;
-                    rows = room.min(parquet.group_rows.saturating_sub(group.rows));
-                }
-                if rows == 0 && group.rows > 0 {
+                let (start, room) = (run.start as usize, most_bytes.saturating_sub(group.bytes));
+                let most_rows =
+                    parquet.group_rows.saturating_sub(group.rows).clamp(1, run.rows as usize);
+                let (rows, bytes) = fitting(chunk, start..start + most_rows, room);
+                if group.rows > 0 && (bytes > room || group.rows >= parquet.group_rows) {
                     groups.push(std::mem::replace(
                         &mut group,
                         Group { partition, ..Group::default() },
                     ));
                     continue;
                 }
-                let rows = rows.max(1);
                 group.runs.push(Run { rows: rows as u32, ..run });
-                (group.rows, group.bytes) = (group.rows + rows, group.bytes + rows * row_bytes);
+                (group.rows, group.bytes) = (group.rows + rows, group.bytes + bytes);
                 (run.start, run.rows) = (run.start + rows as u32, run.rows - rows as u32);
             }
         }
@@ -217,7 +215,7 @@ impl Files {
         );
         let mut order: Vec<_> = (0..columns).collect();
         order.sort_by_cached_key(|at| {
-            first.column(*at).to_data().get_slice_memory_size().ok().map(std::cmp::Reverse)
+            Reverse(bytes_in(first.column(*at), 0..first.num_rows(), Form::AsGiven))
         });
         // With many groups, a thread takes all of a group's columns, and finds its rows once.
         let share = if groups.len() >= 8 * threads { columns } else { 1 };

@@ -12,6 +12,7 @@ mod pages;
 mod partitions;
 pub mod picked;
 pub mod shape;
+pub mod sizes;
 mod sort;
 mod spill;
 
@@ -22,8 +23,9 @@ use arrow_array::RecordBatch;
 use self::encode::Encoder;
 pub use self::encode::{Codec, ParquetSettings};
 use self::files::Files;
-use self::picked::{Held, bytes_of, threads_for};
+use self::picked::{Held, threads_for};
 use self::shape::Shape;
+use self::sizes::{Form, bytes_of, chunks_of};
 pub use self::sort::SortField;
 use self::sort::Sorter;
 use super::derived::TargetSpec;
@@ -35,9 +37,8 @@ use crate::io::Source;
 use crate::spec::partition::PartitionField;
 use crate::{Result, interrupt, parallel};
 
-/// Batches are cut into chunks of at most so many rows, and taken in rounds of so many.
-pub const CHUNK_ROWS: usize = 1 << 16;
-const ROUND_ROWS: usize = 1 << 19;
+/// So much is shaped at once.
+const ROUND_BYTES: usize = 32 << 20;
 
 pub struct Settings {
     /// Their `initial_default` is what a column gets that the rows lack.
@@ -98,16 +99,13 @@ impl Writer {
         for batches in batches.chunk_by(|batch, next| batch.schema_ref() == next.schema_ref()) {
             let stored = Stored::given(&batches[0], &self.shape.fields);
             self.files.note_given_types(|| self.shape.hint(&stored));
-            let (mut round, mut rows) = (Vec::new(), 0);
-            for batch in batches {
-                for start in (0..batch.num_rows()).step_by(CHUNK_ROWS) {
-                    let count = CHUNK_ROWS.min(batch.num_rows() - start);
-                    round.push(batch.slice(start, count));
-                    rows += count;
-                    if rows >= ROUND_ROWS {
-                        self.write_round(&std::mem::take(&mut round), &stored, holder, to)?;
-                        rows = 0;
-                    }
+            let (mut round, mut bytes) = (Vec::new(), 0);
+            for (chunk, size) in batches.iter().flat_map(chunks_of) {
+                round.push(chunk);
+                bytes += size;
+                if bytes >= ROUND_BYTES {
+                    self.write_round(&std::mem::take(&mut round), &stored, holder, to)?;
+                    bytes = 0;
                 }
             }
             self.write_round(&round, &stored, holder, to)?;
@@ -124,7 +122,7 @@ impl Writer {
     ) -> Result<()> {
         interrupt::check()?;
         let chunks = parallel::map(batches.iter(), threads_for(batches.iter()), |(), batch| {
-            let shared = if holder == Holder::Caller { bytes_of(batch) } else { 0 };
+            let shared = if holder == Holder::Caller { bytes_of(batch, Form::AsGiven) } else { 0 };
             Ok(Held::new(self.shape.chunk_of(batch, stored)?, shared))
         });
         let chunks = chunks.into_iter().collect::<Result<Vec<_>>>()?;

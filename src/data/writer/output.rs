@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterProperties;
-use parquet::file::statistics::Statistics;
+use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::Place;
@@ -93,7 +93,7 @@ impl OpenFile {
         for chunks in self.waiting.drain(..) {
             self.measured.push(chunks.iter().map(|it| it.close.metadata.clone()).collect());
             let mut group = self.writer.next_row_group()?;
-            for EncodedChunk { bytes, close } in chunks.into_iter().map(without_bounds_beside_nan) {
+            for EncodedChunk { bytes, close } in chunks.into_iter().map(for_older_readers) {
                 group.append_column(&bytes, close)?;
             }
             group.close()?;
@@ -153,29 +153,29 @@ impl OpenFile {
     }
 }
 
-/// Readers that know no NaN counts would skip the NaNs by these bounds. Java writes none either.
-fn without_bounds_beside_nan(mut chunk: EncodedChunk) -> EncodedChunk {
+/// Gives floats the bounds that readers without NaN counts expect: none beside a NaN, which they
+/// would skip, and both zeros where there is one.
+fn for_older_readers(mut chunk: EncodedChunk) -> EncodedChunk {
+    fn adapted<T: Copy + PartialEq + From<f32>>(own: &ValueStatistics<T>) -> ValueStatistics<T> {
+        let bound = |bound: Option<&T>, zero: f32| {
+            let bound = *bound.filter(|_| own.nan_count_opt() == Some(0))?;
+            Some(if bound == zero.into() { zero.into() } else { bound })
+        };
+        let (lower, upper) = (bound(own.min_opt(), -0.0), bound(own.max_opt(), 0.0));
+        ValueStatistics::new(lower, upper, None, own.null_count_opt(), false)
+            .with_nan_count(own.nan_count_opt())
+    }
     let close = &mut chunk.close;
-    let (nulls, nans) = match close.metadata.statistics() {
-        Some(it) if it.nan_count_opt() > Some(0) => (it.null_count_opt(), it.nan_count_opt()),
+    let statistics = match close.metadata.statistics() {
+        Some(Statistics::Float(own)) => Statistics::Float(adapted(own)),
+        Some(Statistics::Double(own)) => Statistics::Double(adapted(own)),
         _ => return chunk,
     };
-    let counts = match close.metadata.statistics() {
-        Some(Statistics::Float(_)) => Statistics::Float(only_counts(nulls, nans)),
-        _ => Statistics::Double(only_counts(nulls, nans)),
-    };
-    if let Ok(metadata) = close.metadata.clone().into_builder().set_statistics(counts).build() {
-        (close.metadata, close.column_index) = (metadata, None);
+    close.column_index.take_if(|_| statistics.nan_count_opt() > Some(0));
+    if let Ok(metadata) = close.metadata.clone().into_builder().set_statistics(statistics).build() {
+        close.metadata = metadata;
     }
     chunk
-}
-
-fn only_counts<T>(
-    nulls: Option<u64>,
-    nans: Option<u64>,
-) -> parquet::file::statistics::ValueStatistics<T> {
-    parquet::file::statistics::ValueStatistics::new(None, None, None, nulls, false)
-        .with_nan_count(nans)
 }
 
 /// The crate gives floats an order that is new to Parquet. Most readers then ignore their bounds, and

@@ -5,6 +5,7 @@ use arrow_schema::SchemaRef;
 use arrow_select::interleave::interleave;
 use foldhash::HashMap;
 
+use super::sizes::{Form, bytes_of};
 use crate::{Result, parallel};
 
 /// Runs of this length on average are not copied.
@@ -21,8 +22,8 @@ pub struct Held {
 
 impl Held {
     pub fn new(chunk: RecordBatch, shared_bytes: usize) -> Self {
-        let bytes =
-            bytes_of(&chunk).saturating_sub(shared_bytes) + ARRAY_BYTES * chunk.num_columns();
+        let bytes = bytes_of(&chunk, Form::AsGiven).saturating_sub(shared_bytes)
+            + ARRAY_BYTES * chunk.num_columns();
         Self { chunk, bytes }
     }
 }
@@ -43,11 +44,6 @@ impl Run {
             _ => runs.push(Self { chunk, start: row, rows: 1 }),
         }
     }
-}
-
-/// Of its own rows, although it may be a slice.
-pub fn bytes_of(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(|it| it.to_data().get_slice_memory_size().unwrap_or(0)).sum()
 }
 
 pub fn threads_for<'a>(chunks: impl Iterator<Item = &'a RecordBatch>) -> usize {

@@ -1,6 +1,6 @@
 //! The schema of the files, and rows of any fitting Arrow types in it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -27,6 +27,8 @@ use crate::{Error, Result};
 pub struct Shape {
     /// Without those of the type `unknown`, which no file stores.
     pub fields: Vec<Field>,
+    /// The same, under their names in the files.
+    pub named: Vec<Field>,
     /// Of the chunks. Text is bytes there, and offsets have 64 bits, so that any rows go together.
     pub schema: SchemaRef,
 }
@@ -34,9 +36,10 @@ pub struct Shape {
 impl Shape {
     pub fn new(fields: &[Field]) -> Result<Self> {
         let fields = stored_fields(fields, Kind::Struct)?;
+        let named = with_file_names(&fields);
         let schema =
-            Schema::new(Fields::from_iter(fields.iter().map(|it| arrow_field(it, Types::Chunk))));
-        Ok(Self { fields, schema: schema.into() })
+            Schema::new(Fields::from_iter(named.iter().map(|it| arrow_field(it, Types::Chunk))));
+        Ok(Self { fields, named, schema: schema.into() })
     }
 
     pub fn chunk_of(&self, batch: &RecordBatch, stored: &Stored) -> Result<RecordBatch> {
@@ -52,7 +55,7 @@ impl Shape {
     pub fn hint(&self, given: &Stored) -> Option<Schema> {
         let fields = |given: Option<&Stored>| -> Fields {
             let like = |it: &Field| Types::Like(given.and_then(|given| given.child(it.id)));
-            self.fields.iter().map(|it| arrow_field(it, like(it))).collect()
+            self.named.iter().map(|it| arrow_field(it, like(it))).collect()
         };
         Some(fields(Some(given))).filter(|it| *it != fields(None)).map(Schema::new)
     }
@@ -120,18 +123,27 @@ fn arrow_field(field: &Field, types: Types) -> FieldRef {
         metadata.insert("ARROW:extension:name".into(), "arrow.uuid".into());
     }
     Arc::new(
-        arrow_schema::Field::new(name_of(field), data_type, !field.is_required)
+        arrow_schema::Field::new(&field.name, data_type, !field.is_required)
             .with_metadata(metadata),
     )
 }
 
-fn name_of(field: &Field) -> String {
-    sanitised(&field.name, char::is_alphanumeric)
+/// Java's names. Two that come out the same would make it misread the file, so they get their ids.
+fn with_file_names(fields: &[Field]) -> Vec<Field> {
+    let mut taken = HashSet::new();
+    let renamed = fields.iter().map(|field| {
+        let mut name = sanitised(&field.name, char::is_alphanumeric);
+        while !taken.insert(name.clone()) {
+            name = format!("{name}_{}", field.id);
+        }
+        Field { name, children: with_file_names(&field.children), ..field.clone() }
+    });
+    renamed.collect()
 }
 
 /// As the spec's appendix on Parquet has it.
 pub fn parquet_type(field: &Field) -> Result<TypePtr> {
-    let name = name_of(field);
+    let name = &field.name;
     let repetition = if field.is_required { Repetition::REQUIRED } else { Repetition::OPTIONAL };
     let children = field.children.iter().map(parquet_type).collect::<Result<Vec<_>>>()?;
     let repeated = |name, fields| {
@@ -145,7 +157,7 @@ pub fn parquet_type(field: &Field) -> Result<TypePtr> {
         Kind::Primitive(kind) => {
             let (physical, length, logical) =
                 physical_type(kind).map_err(|it| it.in_field(&field.name))?;
-            let mut leaf = Type::primitive_type_builder(&name, physical).with_length(length);
+            let mut leaf = Type::primitive_type_builder(name, physical).with_length(length);
             if let Primitive::Decimal { precision, scale } = kind {
                 leaf = leaf.with_precision(precision.into()).with_scale(scale.into());
             }
@@ -153,7 +165,7 @@ pub fn parquet_type(field: &Field) -> Result<TypePtr> {
             return Ok(leaf.with_id(Some(field.id)).build()?.into());
         }
     };
-    let group = Type::group_type_builder(&name).with_logical_type(logical).with_fields(fields);
+    let group = Type::group_type_builder(name).with_logical_type(logical).with_fields(fields);
     Ok(group.with_repetition(repetition).with_id(Some(field.id)).build()?.into())
 }
 

@@ -7,8 +7,9 @@ use arrow_array::{LargeBinaryArray, RecordBatch};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Schema, SchemaRef};
 
-use super::picked::{Held, Picked, Run, bytes_of, threads_for};
+use super::picked::{Held, Picked, Run, threads_for};
 use super::shape::Shape;
+use super::sizes::{Form, bytes_of};
 use super::spill::Spills;
 use super::{Destination, Settings};
 use crate::data::derived::{Derived, Term};
@@ -122,7 +123,8 @@ pub fn keys_of(chunk: &RecordBatch) -> &LargeBinaryArray {
 pub fn emit_in_order(chunks: &[RecordBatch], emit: &mut Emit) -> Result<()> {
     let Some(schema) = chunks.first().map(RecordBatch::schema) else { return Ok(()) };
     let rows = sorted_rows(chunks);
-    let row_bytes: Vec<_> = chunks.iter().map(|it| bytes_of(it).div_ceil(it.num_rows())).collect();
+    let row_bytes: Vec<_> =
+        chunks.iter().map(|it| bytes_of(it, Form::AsGiven).div_ceil(it.num_rows())).collect();
     let mut bytes = 0;
     let pieces = rows.split_inclusive(|it| {
         bytes = if bytes < CHUNK_BYTES { bytes } else { 0 } + row_bytes[it.chunk as usize];
