@@ -5,7 +5,6 @@ import json
 import os
 import random
 from decimal import Decimal
-from pathlib import Path
 
 import fastavro
 import pyarrow as pa
@@ -19,6 +18,7 @@ from support import deletes, rest
 from support.folders import on_disk
 from support.histories import CHANGES, WRITES, History
 from support.model import exactly
+from support.plain_reader import LAST_UPDATED, ROW_ID, PlainReader, local
 from support.tables import writes_v3
 
 SCHEMA, V3 = pa.schema({"id": pa.int64()}), {"format-version": "3"}
@@ -44,32 +44,16 @@ def rows(*ids):
     return pa.table([ids], SCHEMA)
 
 
-def local(location):
-    return Path(location.removeprefix("file://"))
-
-
 def records(location):
     with local(location).open("rb") as file:
         return list(fastavro.reader(file))
 
 
 def lineage(table, ref="main"):
-    """For each stored row's `id`: its row id, and the sequence number of its last update."""
-    found = {}
-    for manifest in records(table.snapshot_by_name(ref).manifest_list):
-        counter = manifest["first_row_id"]
-        for entry in records(manifest["manifest_path"]) if manifest["content"] == 0 else ():
-            file, sequence = entry["data_file"], entry.get("sequence_number")
-            if entry["status"] == 2:
-                continue
-            if (first := file.get("first_row_id")) is None:
-                first, counter = counter, counter + file["record_count"]
-            inherited = manifest["sequence_number"] if sequence is None else sequence
-            stored = pq.ParquetFile(local(file["file_path"])).read().to_pylist()
-            for position, row in enumerate(stored):
-                own = row.get("_row_id"), row.get("_last_updated_sequence_number")
-                pairs = zip(own, (first + position, inherited), strict=True)
-                found[row["id"]] = tuple(other if it is None else it for it, other in pairs)
+    """Each live row's id and last update, by the plain reader."""
+    key, snapshot = table.schema().find_field("id").field_id, table.snapshot_by_name(ref)
+    snapshot = json.loads(snapshot.model_dump_json())
+    found = {it[key]: (it[ROW_ID], it[LAST_UPDATED]) for it in PlainReader().rows(snapshot)}
     row_ids = {row_id for row_id, _ in found.values()}
     assert len(row_ids) == len(found) and all(it < table.metadata.next_row_id for it in row_ids)
     return found
@@ -91,6 +75,7 @@ def test_untouched_rows_keep_their_lineage(any_catalog, seed):
             floeberg.expire_snapshots(history.table, older_than=dt.timedelta(0))
         after = lineage(history.table)
         assert [after[id] for id in untouched] == [before[id] for id in untouched]
+        assert all(after[id][0] == before[id][0] for id in after.keys() & before.keys())
         assert exactly(history.flat(history.table.scan().to_arrow())) == exactly(history.rows)
 
 

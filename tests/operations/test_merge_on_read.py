@@ -9,15 +9,17 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg import types as t
 from pyiceberg.exceptions import ValidationException
+from pyiceberg.io.pyarrow import PyArrowFile
 from pyiceberg.schema import Schema
 
 import floeberg
+from floeberg._bridge import file_systems
 from floeberg._operations import keys
-from support import deletes
+from support import deletes, rest
 from support.engines import with_duckdb, with_polars
 from support.folders import needed, on_disk
 from support.plain_reader import PlainReader, local, metadata_at
-from support.tables import CAN_WRITE_V3, MemoryIO, needs_reference, writes_v3
+from support.tables import CAN_WRITE_V3, needs_reference, writes_v3
 
 SCHEMA = pa.schema({"id": pa.int64(), "part": pa.int32(), "text": pa.string()})
 MERGING = {"write.delete.mode": "merge-on-read", "write.merge.mode": "merge-on-read"}
@@ -141,7 +143,7 @@ def test_a_vector_takes_in_the_position_deletes_from_before_an_upgrade(catalog):
     paths = [it["file_path"] for it in live(table, 0) if it["partition"]["part"] == 0]
     table.delete("id = 3")
     deletes.commit(
-        table, deletes.position_delete(table, dict.fromkeys(paths, [0]), deletes.Record(0))
+        table, deletes.position_delete(table, dict.fromkeys(paths, (0,)), deletes.Record(0))
     )
     stale = other(table)
     table.transaction().upgrade_table_version(3).commit_transaction()
@@ -200,9 +202,18 @@ def test_steps_of_one_transaction_build_on_each_other(table):
     transaction.delete("id in (1, 30)")
     transaction.upsert(rows([2, 31], "new"), ["id"])
     other(table).append(rows([40]))
-    table = pickle.loads(pickle.dumps(transaction)).commit_transaction()
+    transaction.commit_transaction()
     assert ids(table) == [0, *range(2, 30), 31, 32, 40]
     assert [it["record_count"] for it in live(table, 1)] == [2, 2]
+
+
+def test_a_transaction_with_deletes_can_be_pickled(tmp_path):
+    with rest.rest_catalog(rest.Tables(tmp_path.as_uri())) as catalog:
+        transaction = created(catalog, 2).transaction()
+        transaction.delete("id = 1")
+        copy = pickle.loads(pickle.dumps(transaction))
+        catalog.load_table("db.t").append(rows([40]))
+        assert ids(copy.commit_transaction()) == [0, *range(2, 30), 40]
 
 
 @needs_reference
@@ -234,14 +245,15 @@ def test_an_updated_row_keeps_its_id(catalog, properties):
 
 
 @pytest.mark.parametrize("properties", [MERGING, {}])
-def test_an_upsert_opens_each_file_once(catalog, properties):
+def test_an_upsert_opens_each_file_once(catalog, monkeypatch, properties):
     table = created(catalog, 2, properties)
-    io = MemoryIO()
-    io.files = {it.as_uri(): it.read_bytes() for it in on_disk(table)}
-    io.files |= {it["file_path"]: local(it["file_path"]).read_bytes() for it in live(table, 0)}
-    table.io = io
-    table.transaction().upsert(rows([1, 11], "new"), ["id"])
-    assert [count for name, count in io.opened.items() if name.endswith(".parquet")] == [1, 1]
+    opened, real = [], PyArrowFile.open
+    monkeypatch.setattr(file_systems, "opens_local_files_plainly", lambda _: False)
+    monkeypatch.setattr(
+        PyArrowFile, "open", lambda it, **kw: opened.append(it.location) or real(it, **kw)
+    )
+    table.upsert(rows([1, 11], "new"), ["id"])
+    assert len([it for it in opened if it.endswith(".parquet")]) == 2
 
 
 NESTED = pa.struct({"list": pa.list_(pa.float64()), "map": pa.map_(pa.string(), pa.int64())})

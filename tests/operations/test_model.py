@@ -51,4 +51,5 @@ def test_rows_equal_the_models(catalog, seed):
         for _ in range(2):
             check_scan(history)
     summary = history.table.current_snapshot().summary
-    assert int(summary["total-records"]) == len(history.rows)
+    files = history.table.inspect.data_files()
+    assert int(summary["total-records"]) == sum(files["record_count"].to_pylist())

@@ -22,9 +22,18 @@ def spark_turn(spark, history):
         spark.insert(name, history.arrow(rows))
         history.rows += rows
     else:
-        remainder = rng.randrange(3)
-        spark.sql(f"delete from {name} where id % 3 = {remainder}")
+        remainder, kind = rng.randrange(3), rng.choice(["delete", "update", "merge"])
+        chosen = [row for row in history.rows if row["id"] % 3 == remainder]
         history.rows = [row for row in history.rows if row["id"] % 3 != remainder]
+        if kind == "delete":
+            spark.sql(f"delete from {name} where id % 3 = {remainder}")
+        elif kind == "update":
+            spark.sql(f"update {name} set a = null where id % 3 = {remainder}")
+            history.rows += [row | {"a": None} for row in chosen]
+        else:
+            rows = [row | {"a": None} for row in chosen] + history.new_rows()
+            spark.merge(name, history.arrow(rows))
+            history.rows += rows
     history.table = spark.give_back(history.table)
 
 
@@ -33,6 +42,10 @@ def assert_same(spark, history):
     assert exactly(history.flat(table.scan().to_arrow())) == expected
     assert exactly(spark.rows(history)) == expected
     assert table.scan().count() == len(expected)
+    if table.format_version == 3:
+        columns = ("id", "_row_id", "_last_updated_sequence_number")
+        found = table.scan(selected_fields=columns).to_arrow().to_pylist()
+        assert {it["id"]: (it[columns[1]], it[columns[2]]) for it in found} == spark.lineage(table)
     expression = ex.GreaterThan("id", history.rng.randrange(20))
     plan = pa.table(floeberg.plan(table.scan(expression))).to_pylist()
     ours = {it["file_path"]: sorted(d["file_path"] for d in it["delete_files"]) for it in plan}
@@ -46,6 +59,7 @@ def new_history(catalog, name, seed, version):
         "format-version": str(version),
         "write.delete.mode": mode,
         "write.merge.mode": mode,
+        "write.update.mode": mode,
         "write.delete.granularity": granularity,
     }
     return History(catalog, random.Random(seed), name, KINDS, **settings)
@@ -61,7 +75,7 @@ def test_turns(spark, catalog, name, version, seed):
         spark_turn(spark, history)
         assert_same(spark, history)
         before, old_rows = version == 3 and spark.lineage(history.table), list(history.rows)
-        history.step(*WRITES)
+        history.step(*WRITES, "upsert", "upsert")
         untouched = [row["id"] for row in history.rows if any(row is old for old in old_rows)]
         history.step(*CHANGES)
         if history.rng.random() < 0.3:
@@ -70,6 +84,7 @@ def test_turns(spark, catalog, name, version, seed):
         if version == 3:
             after = spark.lineage(history.table)
             assert [after[id] for id in untouched] == [before[id] for id in untouched]
+            assert all(after[id][0] == before[id][0] for id in after.keys() & before.keys())
 
 
 @pytest.mark.parametrize("version", [2, 3])

@@ -110,9 +110,19 @@ class Spark:
             self.session._jsparkSession, self.take(table)
         )
 
-    def insert(self, name, arrow):
+    def _frame(self, arrow):
         pq.write_table(arrow, self.folder / "rows.parquet")
-        self.session.read.parquet(str(self.folder / "rows.parquet")).writeTo(name).append()
+        return self.session.read.parquet(str(self.folder / "rows.parquet"))
+
+    def insert(self, name, arrow):
+        self._frame(arrow).writeTo(name).append()
+
+    def merge(self, name, arrow):
+        self._frame(arrow).createOrReplaceTempView("source")
+        self.sql(
+            f"merge into {name} t using source s on t.id = s.id "
+            "when matched then update set * when not matched then insert *"
+        )
 
     def rows(self, history, suffix=""):
         """As the model has them."""

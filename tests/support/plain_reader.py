@@ -111,7 +111,10 @@ def _avro_records(location):
 
 def _parquet_rows(location):
     table = pq.ParquetFile(local(location)).read(use_threads=False)
-    ids = [int(field.metadata[b"PARQUET:field_id"]) for field in table.schema]
+    # A file without ids has the table's first columns.
+    ids = [
+        int((it.metadata or {}).get(b"PARQUET:field_id", n)) for n, it in enumerate(table.schema, 1)
+    ]
     return [dict(zip(ids, row.values(), strict=True)) for row in table.to_pylist()]
 
 
