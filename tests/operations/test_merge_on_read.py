@@ -309,3 +309,28 @@ def test_many_keys_get_a_coarse_filter_and_exact_rows(catalog, monkeypatch, key)
     result = table.upsert(numbered(range(2, 200_000, 2), 1), key)
     assert (result.rows_updated, result.rows_inserted) == (49_999, 50_000)
     assert (table.scan().count(), table.scan("n = 0").count()) == (150_000, 50_001)
+
+
+@pytest.mark.parametrize("properties", [MERGING, {}])
+def test_a_staged_upsert_is_one_snapshot(catalog, properties):
+    table = created(catalog, 2, properties)
+    table.append(rows([40]))
+    table.upsert(rows([1, 40, 50], "new"), ["id"], branch=None)
+    staged = table.scan(snapshot_id=table.snapshots()[2].snapshot_id).to_arrow()
+    assert sorted(staged["id"].to_pylist()) == [*range(30), 40, 50] and len(table.snapshots()) == 3
+
+
+def test_several_deletes_of_a_transaction_start_over(table):
+    with table.transaction() as transaction:
+        transaction.delete("id = 1")
+        transaction.delete("id = 11")
+        transaction.delete("id in (20, 21, 22, 23, 24, 25, 26, 27, 28, 29)")
+        other(table).delete("id in (2, 22)")
+    assert ids(table) == [0, *range(3, 11), *range(12, 20)]
+
+
+def test_a_column_with_the_name_of_the_position(catalog):
+    table = catalog.create_table("db.t", pa.schema({"id": pa.int64(), "_pos": pa.int64()}))
+    table.append(pa.table({"id": [1, 2], "_pos": [1, 0]}))
+    table.upsert(pa.table({"id": [1], "_pos": [7]}), ["id"])
+    assert table.scan().to_arrow().sort_by("id")["_pos"].to_pylist() == [7, 0]

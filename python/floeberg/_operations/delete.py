@@ -87,7 +87,7 @@ def delete(
 def delete_step(view: View, target: Target, row_filter: RowFilter, isolation: str) -> Step:
     """One that only writes deletes starts over after others have done the same."""
     first, *rest = delete(view, target, row_filter, isolation)
-    if not first.removed.marked:
+    if first.expectations.format_version is None:
         return Step((first, *rest))
     tolerant = first.expectations._replace(allows_deletes=True, format_version=None)
     check = replace(first, added=(), removed=Removal(), expectations=tolerant)
@@ -97,7 +97,9 @@ def delete_step(view: View, target: Target, row_filter: RowFilter, isolation: st
 
 
 def _delete_again(view: View, check: Change, schema: Schema) -> Step:
-    check_conflicts(check, view)
+    # The transaction's earlier steps may have started over too.
+    staged_ids = view.basis(check.target.branch).staged_ids
+    check_conflicts(replace(check, basis=check.basis._replace(staged_ids=staged_ids)), view)
     if view.metadata.schema() != schema:
         raise ValidationException("The schema has changed, and so may the rows that match")
     rows, isolation = check.expectations.rows, check.expectations.isolation_property

@@ -32,6 +32,9 @@ from floeberg._operations.removing import Candidates, merges_on_read
 from floeberg._operations.write import check_rows, writing
 from floeberg._storage.manifests import manifests_of
 
+# A table may have a column of its usual name.
+_POSITION = POSITION.model_copy(update={"name": "_floeberg_position"})
+
 
 class Upsert(NamedTuple):
     target: Target
@@ -67,10 +70,10 @@ def upsert(view: View, request: Upsert, result: UpsertResult, seen: int | None =
     metadata, is_merging = view.metadata, merges_on_read(view, properties.MERGE_MODE)
     source, with_keys = _source_of(metadata, given, key)
     files = Candidates(
-        view, manifests_of(view.store, [view.head(target.branch)]), with_keys, "upsert"
+        view, manifests_of(view.store, [view.head(target.branch)]), with_keys, "change"
     )
     row_id = lineage_columns(metadata)[:1]
-    columns = Schema(*metadata.schema().fields, *row_id, POSITION)
+    columns = Schema(*metadata.schema().fields, *row_id, _POSITION)
     marks = source.meet(files.read(request_for(metadata, columns, with_keys, keys_of=source)))
     if seen not in (None, source.digest):
         raise ValidationException("Rows with the upsert's keys were concurrently changed")
@@ -91,6 +94,8 @@ def upsert(view: View, request: Upsert, result: UpsertResult, seen: int | None =
     if inserts and (count := source.count("inserted")):
         result.rows_inserted = count
         changes.append(appended("inserted", []))
+    if target.branch is None and result.rows_updated:
+        changes = [_as_one(changes)]
     redo = functools.partial(_redo, request=request, schema=metadata.schema(), seen=source.digest)
     return Step(tuple(changes), redo=redo)
 
@@ -130,6 +135,18 @@ def _removing(
     whole = marks.paths_of_single_rows
     dropped = replace(first, removed=files.removal(marks, whole), is_empty=not whole)
     return dropped, files.rewriting(marks, dropped)
+
+
+def _as_one(changes: list[Change]) -> Change:
+    """Staged snapshots all follow main's head, so a later one would have the old rows again."""
+    first, removal = changes[0], [it for it in changes if it.operation != Operation.APPEND][-1]
+    return replace(
+        first,
+        operation=Operation.OVERWRITE,
+        added=tuple(files for it in changes for files in it.added),
+        removed=first.removed if removal.is_empty else removal.removed,
+        is_empty=False,
+    )
 
 
 def _redo(view: View, request: Upsert, schema: Schema, seen: int) -> Step:
