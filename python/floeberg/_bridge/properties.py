@@ -40,7 +40,12 @@ MIN_COUNT_TO_MERGE = Property("commit.manifest.min-count-to-merge", 100)
 MANIFEST_BYTES = Property("commit.manifest.target-size-bytes", 8 << 20)
 MANIFEST_CODEC = Property("write.avro.compression-codec", "gzip")
 PARTITION_SUMMARY_LIMIT = Property("write.summary.partition-limit", 0)
+DELETES_OLD_METADATA = Property("write.metadata.delete-after-commit.enabled", False)
 METADATA_FILES_KEPT = Property("write.metadata.previous-versions-max", 100)
+
+SNAPSHOT_AGE_MS = Property("history.expire.max-snapshot-age-ms", 5 * 24 * 3600 * 1000)
+SNAPSHOTS_KEPT = Property("history.expire.min-snapshots-to-keep", 1)
+REF_AGE_MS = Property("history.expire.max-ref-age-ms", 2**63 - 1)
 
 DELETE_MODE = Property("write.delete.mode", "copy-on-write")
 MERGE_MODE = Property("write.merge.mode", "copy-on-write")

@@ -25,7 +25,7 @@ from floeberg._commit.removal import StillUnused
 from floeberg._operations import guards
 from floeberg._operations.journal import Journal, read_journal, remove_journal, write_journal
 from floeberg._operations.reach import named_files, read_lists, statistics_of, stream_of
-from floeberg._operations.retention import Outdated, Retention, outdated
+from floeberg._operations.retention import Outdated, Retention, outdated, reasons_to_keep
 from floeberg._results import ExpireResult
 from floeberg._storage.deleting import delete_files
 from floeberg._storage.store import existing
@@ -170,6 +170,7 @@ def _result(
     kinds = Counter({it["values"]: it["counts"] for it in counts})
     return ExpireResult(
         snapshots_expired=len(plan.outdated.snapshot_ids),
+        snapshots_kept=reasons_to_keep(plan.table.metadata, plan.retention),
         refs_removed=tuple(sorted(plan.outdated.refs)),
         data_files=kinds["data"],
         delete_files=kinds["delete"],

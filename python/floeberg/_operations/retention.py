@@ -1,15 +1,15 @@
 """Which snapshots and refs a table's rules let go. The rules are Java's."""
 
 import time
-from datetime import datetime
+from collections import Counter
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import SnapshotRefType
 
+from floeberg._bridge import properties
 from floeberg._bridge.metadata import ancestors
-
-_FIVE_DAYS_MS = 5 * 24 * 3600 * 1000
 
 
 class Outdated(NamedTuple):
@@ -25,45 +25,72 @@ class Retention(NamedTuple):
 
 
 def outdated(metadata: TableMetadata, retention: Retention) -> Outdated:
-    older_than, retain_last = retention
-
-    def setting(name: str, default: float) -> float:
-        return (
-            int(metadata.properties[key])
-            if (key := f"history.expire.{name}") in metadata.properties
-            else default
-        )
-
-    now, times = time.time() * 1000, {it.snapshot_id: it.timestamp_ms for it in metadata.snapshots}
-    cutoff = (
-        older_than.timestamp() * 1000
-        if older_than
-        else now - setting("max-snapshot-age-ms", _FIVE_DAYS_MS)
+    kept, old_refs = _apply_rules(metadata, retention)
+    return Outdated(
+        frozenset({it.snapshot_id for it in metadata.snapshots} - kept.keys()), old_refs
     )
-    least = retain_last or setting("min-snapshots-to-keep", 1)
-    kept: set[int] = set()
-    referenced: set[int] = set()
-    old_refs = set()
+
+
+def reasons_to_keep(metadata: TableMetadata, retention: Retention) -> dict[str, int]:
+    """Each rule that keeps snapshots, with their number. A snapshot counts for one rule."""
+    return dict(Counter(_apply_rules(metadata, retention)[0].values()))
+
+
+class _Rule(NamedTuple):
+    limit: float
+    text: str
+
+
+def _apply_rules(
+    metadata: TableMetadata, retention: Retention
+) -> tuple[dict[int, str], frozenset[str]]:
+    """The snapshots that stay, each with the rule that keeps it, and the refs that go."""
+    older_than, retain_last = retention
+    now, times = time.time() * 1000, {it.snapshot_id: it.timestamp_ms for it in metadata.snapshots}
+
+    def by_age(milliseconds: float, source: str) -> _Rule:
+        return _Rule(now - milliseconds, f"younger than {_span(milliseconds)} ({source})")
+
+    def by_count(count: int, source: str) -> _Rule:
+        return _Rule(count, f"among the last {count:,} of a branch ({source})")
+
+    age = by_age(properties.SNAPSHOT_AGE_MS.of(metadata), properties.SNAPSHOT_AGE_MS.name)
+    if older_than:
+        age = _Rule(
+            older_than.timestamp() * 1000, f"made after {older_than:%Y-%m-%d %H:%M %Z} (older_than)"
+        )
+    least = by_count(properties.SNAPSHOTS_KEPT.of(metadata), properties.SNAPSHOTS_KEPT.name)
+    if retain_last:
+        least = by_count(retain_last, "retain_last")
+    kept, referenced, old_refs = dict[int, str](), set[int](), set[str]()
     for name, ref in metadata.refs.items():
         if ref.snapshot_id not in times:
             raise ValueError(f"the ref {name!r} points to a snapshot that the metadata lacks")
-        if name != "main" and now - times[ref.snapshot_id] > (
-            ref.max_ref_age_ms or setting("max-ref-age-ms", now)
-        ):
+        ref_age = ref.max_ref_age_ms or properties.REF_AGE_MS.of(metadata)
+        if name != "main" and now - times[ref.snapshot_id] > ref_age:
             old_refs.add(name)
             continue
-        kept.add(ref.snapshot_id)
         if ref.snapshot_ref_type == SnapshotRefType.BRANCH:
             line = [it.snapshot_id for it in ancestors(metadata, ref.snapshot_id)]
             referenced.update(line)
-            own_cutoff = now - ref.max_snapshot_age_ms if ref.max_snapshot_age_ms else cutoff
+            own = f"the rule of branch {name}"
+            own_age = by_age(ref.max_snapshot_age_ms, own) if ref.max_snapshot_age_ms else age
+            own_least = (
+                by_count(ref.min_snapshots_to_keep, own) if ref.min_snapshots_to_keep else least
+            )
             for count, snapshot_id in enumerate(line):
-                if (
-                    count >= (ref.min_snapshots_to_keep or least)
-                    and times[snapshot_id] < own_cutoff
-                ):
+                if count >= own_least.limit and times[snapshot_id] < own_age.limit:
                     break
-                kept.add(snapshot_id)
+                kept.setdefault(
+                    snapshot_id, (own_least if count < own_least.limit else own_age).text
+                )
+        kept.setdefault(ref.snapshot_id, f"the snapshot of {name}")
     # Such as staged ones.
-    kept.update(it for it, made in times.items() if it not in referenced and made >= cutoff)
-    return Outdated(frozenset(times.keys() - kept), frozenset(old_refs))
+    young = (it for it, made in times.items() if it not in referenced and made >= age.limit)
+    return dict.fromkeys(young, age.text) | kept, frozenset(old_refs)
+
+
+def _span(milliseconds: float) -> str:
+    # A `timedelta` cannot hold the age that some tables give for "never".
+    text = str(timedelta(milliseconds=min(milliseconds, 1e16)))
+    return text.removesuffix(", 0:00:00")
