@@ -1,4 +1,4 @@
-"""PyIceberg's manifest layer, in Rust: reading, planning, committing and maintenance."""
+"""PyIceberg's work on a table's files, in Rust: planning, reading, writing and maintenance."""
 
 import importlib
 import warnings
@@ -10,7 +10,9 @@ from floeberg._api.files import read_manifest, read_manifest_list
 from floeberg._api.maintenance import (
     expire_snapshots,
     health,
+    maintain,
     remove_orphan_files,
+    rewrite_data_files,
     rewrite_manifests,
 )
 from floeberg._api.tables import explain, files, plan, reachable_files
@@ -22,17 +24,29 @@ from floeberg._native import (
     ManifestLimitError,
     UnsupportedManifestError,
 )
-from floeberg._results import ExpireResult, Explanation, Health, OrphanResult, RewriteResult
+from floeberg._results import (
+    Advice,
+    CompactionResult,
+    ExpireResult,
+    Explanation,
+    Health,
+    MaintenanceResult,
+    OrphanResult,
+    RewriteResult,
+)
 from floeberg._storage.cache import clear_cache
 
 __version__ = _native.VERSION
 
 __all__ = [
+    "Advice",
     "ArrowStream",
+    "CompactionResult",
     "CorruptManifestError",
     "ExpireResult",
     "Explanation",
     "Health",
+    "MaintenanceResult",
     "ManifestError",
     "ManifestLimitError",
     "OrphanResult",
@@ -44,12 +58,14 @@ __all__ = [
     "files",
     "health",
     "install",
+    "maintain",
     "manifest",
     "plan",
     "reachable_files",
     "read_manifest",
     "read_manifest_list",
     "remove_orphan_files",
+    "rewrite_data_files",
     "rewrite_manifests",
     "status",
     "uninstall",

@@ -25,20 +25,17 @@ class Report:
 
 
 def _lines(name: str, value: Any) -> list[str]:
+    if value is None:
+        return []
     if isinstance(value, bool):
         return ["yes" if value else "no"]
-    if isinstance(value, int | float):
-        return [
-            size_text(value)
-            if "bytes" in name
-            else str(value)
-            if name.endswith("id")
-            else f"{round(value, 2):,}"
-        ]
+    if isinstance(value, int | float) and "bytes" in name:
+        return [size_text(value)]
+    if isinstance(value, int | float) and not name.endswith("id"):
+        return [f"{round(value, 2):,}"]
     if isinstance(value, Mapping):
         value = tuple(f"{key}: {item}" for key, item in value.items())
-    items = value if isinstance(value, tuple) else () if value is None else (value,)
-    return [printable(str(item)) for item in items]
+    return [printable(str(item)) for item in (value if isinstance(value, tuple) else [value])]
 
 
 def printable(text: str) -> str:
@@ -51,51 +48,158 @@ def size_text(size: float) -> str:
 
 
 @dataclass(frozen=True)
-class RewriteResult(Report):
-    manifests_before: int
-    manifests_after: int
-    manifests_replaced: int
-    entries_moved: int
-    # None if nothing was committed.
-    snapshot_id: int | None = field(compare=False)
+class CompactionResult(Report):
+    """What `rewrite_data_files` has done. A dry run knows only what it would read."""
+
+    groups: int
+    """The groups of files that were committed."""
+    files_rewritten: int
+    """The data files of those groups."""
+    bytes_rewritten: int
+    """Their size."""
+    files_added: int
+    """The data files that have taken their place."""
+    bytes_added: int
+    """Their size."""
+    rows: int
+    """The live rows, which were read and written."""
+    delete_files_removed: int
+    """Delete files and vectors that apply to no file any more."""
+    groups_left_out: int
+    """The groups of which another commit has changed a file meanwhile."""
+    changed_files: tuple[str, ...]
+    """One such file for each of those groups."""
+    snapshot_ids: tuple[int, ...] = field(compare=False)
+    """The snapshots that were committed, in their order."""
+    files: ArrowStream = field(compare=False, repr=False)
+    """The `group`, `path` and `bytes` of each file that was written again."""
     dry_run: bool = field(compare=False)
+    """Whether nothing was changed."""
+
+
+@dataclass(frozen=True)
+class RewriteResult(Report):
+    """What `rewrite_manifests` has done, or would do."""
+
+    manifests_before: int
+    """The manifests of the branch's head."""
+    manifests_after: int
+    """Those of the new snapshot."""
+    manifests_replaced: int
+    """The manifests whose entries were regrouped."""
+    entries_moved: int
+    """Their live entries."""
+    snapshot_id: int | None = field(compare=False)
+    """The new snapshot, or None if nothing was committed."""
+    dry_run: bool = field(compare=False)
+    """Whether nothing was changed."""
 
 
 @dataclass(frozen=True)
 class ExpireResult(Report):
+    """What `expire_snapshots` has done, or would do."""
+
     snapshots_expired: int
+    """The snapshots that were removed from the table."""
+    snapshots_kept: Mapping[str, int] = field(compare=False)
+    """Each rule that keeps snapshots, with their number."""
     refs_removed: tuple[str, ...]
+    """The names of the branches and tags that were past their age."""
     data_files: int
+    """The data files that were deleted. The next four count the other kinds."""
     delete_files: int
     manifests: int
     manifest_lists: int
     statistics_files: int
     bytes_freed: int
-    # The error for each file that could not be deleted. No figure counts those.
+    """The size of all deleted files."""
     failed: Mapping[str, str]
-    # The `path`, `kind` and `bytes` of each file that was deleted, or would be.
+    """The error for each file that could not be deleted. No figure counts those."""
     files: ArrowStream = field(compare=False, repr=False)
+    """The `path`, `kind` and `bytes` of each deleted file."""
     dry_run: bool = field(compare=False)
+    """Whether nothing was changed."""
 
 
 @dataclass(frozen=True)
 class OrphanResult(Report):
+    """What `remove_orphan_files` has done, or would do."""
+
     files_listed: int
+    """All files under the table's location."""
     orphans: int
+    """The files that were deleted."""
     bytes_freed: int
+    """Their size."""
     failed: Mapping[str, str]
-    # The `path` and `bytes` of each file that was deleted, or would be.
+    """The error for each file that could not be deleted. No figure counts those."""
     files: ArrowStream = field(compare=False, repr=False)
+    """The `path` and `bytes` of each deleted file."""
     dry_run: bool = field(compare=False)
+    """Whether nothing was changed."""
+
+
+@dataclass(frozen=True)
+class MaintenanceResult:
+    """What `maintain` has done, or would do. It prints as one line for each job."""
+
+    compaction: CompactionResult
+    """Of `rewrite_data_files`."""
+    manifests: RewriteResult
+    """Of `rewrite_manifests`."""
+    expiry: ExpireResult | None
+    """Of `expire_snapshots`, or None if that was skipped."""
+    orphans: OrphanResult | None
+    """Of `remove_orphan_files`, or None if that was skipped."""
+    skipped: Mapping[str, str]
+    """The reason for each job that the table does not allow."""
+    dry_run: bool = field(compare=False)
+    """Whether nothing was changed."""
+
+    @property
+    def failed(self) -> dict[str, str]:
+        """The error for each file that could not be deleted."""
+        return {
+            path: error
+            for it in (self.expiry, self.orphans)
+            if it
+            for path, error in it.failed.items()
+        }
+
+    def __str__(self) -> str:
+        compaction, manifests = self.compaction, self.manifests
+        compacted = f"{compaction.files_rewritten:,} files, {size_text(compaction.bytes_rewritten)}"
+        if compaction.files_added:
+            compacted += f", into {compaction.files_added:,}"
+        if compaction.groups_left_out:
+            compacted += f"; {compaction.groups_left_out:,} groups were changed meanwhile"
+        regrouped = f"{manifests.manifests_before:,} into {manifests.manifests_after:,}"
+        jobs = {
+            "compact": compacted,
+            "rewrite-manifests": regrouped,
+        }
+        if expiry := self.expiry:
+            jobs["expire"] = (
+                f"{expiry.snapshots_expired:,} snapshots, {size_text(expiry.bytes_freed)}"
+            )
+        if orphans := self.orphans:
+            jobs["orphans"] = f"{orphans.orphans:,} files, {size_text(orphans.bytes_freed)}"
+        jobs |= {job: f"skipped: {reason}" for job, reason in self.skipped.items()}
+        return "\n".join(f"{job:17}  {text}" for job, text in jobs.items())
 
 
 @dataclass(frozen=True)
 class PartitionSize:
+    """One of the largest partitions, in `Health`."""
+
     partition: str
+    """Its values, as in `region=east/day=2026-12-31`."""
     files: int
+    """Its data files."""
     bytes: int
-    # Its bytes, over those of the median partition.
+    """Their size."""
     skew: float
+    """Its bytes, over those of the median partition."""
 
     def __str__(self) -> str:
         size = f"{size_text(self.bytes)} in {self.files:,} files"
@@ -103,43 +207,89 @@ class PartitionSize:
 
 
 @dataclass(frozen=True)
+class Advice:
+    """One thing that would help a table."""
+
+    job: str | None
+    """The command that does it, which `maintain` runs too. With None, a person must decide."""
+    action: str
+    """What would be done, in words."""
+
+    def __str__(self) -> str:
+        return f"`floeberg {self.job}` would {self.action}" if self.job else self.action
+
+
+@dataclass(frozen=True)
 class Health(Report):
+    """What `health` has found. Figures on files are of the current snapshot."""
+
     snapshots: int
+    """All that the table has."""
     oldest_snapshot: datetime | None
+    """When the oldest was made."""
     manifests: int
+    """Data and delete manifests. The next three are their sizes."""
     manifest_bytes: int
     median_manifest_bytes: int
     largest_manifest_bytes: int
     manifests_to_rewrite: int
+    """Those that `rewrite_manifests` would replace."""
+    old_metadata_files: int | None
+    """The metadata files beside the current one, or None if their folder cannot be listed."""
+    old_metadata_bytes: int | None
+    """Their size."""
     data_files: int
+    """The live data files."""
     data_bytes: int
-    # Under a quarter of the table's target size.
+    """Their size."""
     small_files: int
+    """Those under a quarter of the table's target size."""
+    unsorted_files: int
+    """Those that do not name the table's sort order, if it has one."""
+    files_to_compact: int
+    """Those that `rewrite_data_files` would write again."""
     delete_files: int
+    """The live delete files and vectors."""
+    dangling_delete_files: int
+    """Those that apply to no data file."""
     files_with_deletes: int
+    """The data files that a delete applies to."""
     deletes_per_data_file: float
+    """The deletes that apply to a data file, on average."""
     most_deletes_on_a_file: int
+    """The same, at most."""
     partitions: int
+    """Those that have a file."""
     largest_partitions: tuple[PartitionSize, ...]
+    """Up to five, the largest first."""
     expirable_snapshots: int
+    """What expiry would remove by the table's rules. The next two are what it would delete."""
     expirable_files: int
     expirable_bytes: int
-    advice: tuple[str, ...]
+    advice: tuple[Advice, ...]
+    """What would help."""
 
 
 @dataclass(frozen=True)
 class Explanation(Report):
+    """What `explain` has found of a scan's plan."""
+
     manifests: int
+    """Those of the scan's snapshot."""
     manifests_read: int
-    # Live data files. The next three add up to it.
+    """Those that the manifest list could not rule out."""
     files: int
+    """The live data files. The next three add up to it."""
     files_skipped_by_partition: int
     files_skipped_by_statistics: int
     files_planned: int
-    # Those that apply to a planned file.
     delete_files: int
+    """Those that apply to a planned file."""
     bytes_fetched: int
+    """Of the list and of the manifests that were not in the cache."""
     cache_hits: int
+    """The manifests that were."""
     milliseconds: float
-    # Each column of the filter that ruled out no file, and why.
+    """The time that the plan took."""
     unpruned_columns: dict[str, str]
+    """Each column of the filter that ruled out no file, and why."""

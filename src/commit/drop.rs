@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Commit;
 use super::changes::Direction;
+use super::new_files::NewFiles;
 use super::output::Route;
 use crate::Result;
 use crate::columns::batch::Batch;
@@ -30,11 +31,18 @@ pub struct Removal {
     pub cleared: Arc<Paths>,
     /// Data files that stay, and get a new delete in place of those that are for them alone.
     pub marked: Arc<Paths>,
+    /// Whether deletes go too that dangled before.
+    pub sweeps_deletes: bool,
 }
 
 impl Commit {
     /// Gives the paths that the snapshot turns out not to have.
-    pub fn drop_files(&mut self, removal: &Removal, specs: Arc<Partitioning>) -> Result<Paths> {
+    pub fn drop_files<'a>(
+        &mut self,
+        removal: &Removal,
+        added: impl Iterator<Item = &'a NewFiles>,
+        specs: Arc<Partitioning>,
+    ) -> Result<Paths> {
         let everything = Scan::new(self.manifests.clone(), Selection::of_all(specs)?);
         let columns = FieldSet::default();
         let deletes = everything.delete_entries(columns, None, &mut Budget::default())?;
@@ -48,9 +56,16 @@ impl Commit {
         })?;
 
         let (named, mut suspects): (Vec<_>, Vec<_>) = (0..index.files.len())
-            .filter(|file| by_dropped.contains(*file))
-            .partition(|file| index.files[*file].names_one_file);
-        self.keep_unused(&mut suspects, &index, &everything.selection)?;
+            .filter(|file| removal.sweeps_deletes || by_dropped.contains(*file))
+            .partition(|file| index.files[*file].names_one_file && by_dropped.contains(*file));
+        let mut in_use = DeletesInUse::new(&index);
+        if let Some(sequence_number) = self.output.settings.data_sequence_number {
+            for batch in added.flat_map(NewFiles::batches) {
+                (0..batch.rows.count)
+                    .for_each(|row| _ = in_use.note_scopes(&batch, row, sequence_number));
+            }
+        }
+        self.keep_unused(&mut suspects, in_use, &everything.selection)?;
         let replaced = removal.marked.iter().flat_map(|path| index.for_one_file(path)).copied();
         let unused: HashSet<usize> = named.into_iter().chain(suspects).chain(replaced).collect();
         let (mut holders, mut dangling) = (Paths::default(), Paths::default());
@@ -73,17 +88,17 @@ impl Commit {
     fn keep_unused(
         &self,
         files: &mut Vec<usize>,
-        index: &DeleteIndex,
+        mut in_use: DeletesInUse,
         everything: &Selection,
     ) -> Result<()> {
+        files.retain(|file| !in_use.contains(*file));
         if files.is_empty() {
             return Ok(());
         }
         let mut manifests = self.manifests.clone();
         manifests.files.retain(|manifest| manifest.live_files() != Some(0));
         manifests.files.sort_by_key(ManifestFile::min_sequence_number);
-        let (live, mut in_use) =
-            (Scan::new(manifests, everything.clone()), DeletesInUse::new(index));
+        let live = Scan::new(manifests, everything.clone());
         for wave in live.data_waves(FieldSet::of(DATA_COLUMNS))? {
             for batch in wave? {
                 (0..batch.rows.count).for_each(|row| in_use.note(&batch, row));

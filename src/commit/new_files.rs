@@ -166,6 +166,14 @@ impl NewFiles {
         self.frames.iter().map(|rows| rows.count).sum()
     }
 
+    /// Of the field at this position.
+    pub fn total(&self, position: usize) -> i64 {
+        self.frames
+            .iter()
+            .flat_map(|rows| (0..rows.count).filter_map(|row| rows[position].long(row)))
+            .sum()
+    }
+
     pub fn batches(&self) -> impl Iterator<Item = Batch> {
         self.frames.iter().map(|rows| Batch { rows: rows.clone(), file: self.file.clone() })
     }

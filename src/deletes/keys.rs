@@ -6,7 +6,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use foldhash::HashMap;
 
 use crate::Result;
-use crate::data::values::Cells;
+use crate::data::values::{Cells, Visitor, visit};
 use crate::spec::datum::Datum;
 
 #[derive(Default)]
@@ -67,8 +67,31 @@ fn row_count(keys: &[Cells]) -> usize {
     keys.first().map_or(0, |it| it.array.len())
 }
 
+/// The one column of integers that most keys are, in a loop that is compiled for its type.
+struct Integers<Each> {
+    rows: usize,
+    each: Each,
+}
+
+impl<'a, Each: FnMut(usize, Key)> Visitor<'a> for Integers<Each> {
+    type Output = ();
+
+    fn visit(mut self, value: impl Fn(usize) -> Datum<'a> + 'a) {
+        for row in 0..self.rows {
+            if let Datum::Long(key) = value(row) {
+                (self.each)(row, Key::Long(key));
+            }
+        }
+    }
+}
+
 #[inline]
 fn for_each_key(keys: &[Cells], mut each: impl FnMut(usize, Key)) -> Result<()> {
+    if let [Cells { array, nulls: None }] = keys
+        && array.data_type().is_signed_integer()
+    {
+        return visit(array, Integers { rows: array.len(), each });
+    }
     let columns = keys.iter().map(Cells::getter).collect::<Result<Vec<_>>>()?;
     let mut key = Vec::new();
     for row in 0..row_count(keys) {

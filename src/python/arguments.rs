@@ -28,6 +28,7 @@ use crate::expr::predicate::Connective;
 use crate::inspect::files::Retention;
 use crate::inspect::metrics::TableColumn;
 use crate::io::{FileRef, Source};
+use crate::maintain::compaction::Rules;
 use crate::read::request::{Request, Statuses};
 use crate::read::waves::Job;
 use crate::scan::Paths;
@@ -85,10 +86,16 @@ mirror!(Inheritance {
 
 mirror!(Format { kind: FileKind, version: u8, content: ManifestContent, partition: Vec<PartitionField> });
 mirror!(Framer { codec: Codec, marker: Marker });
-mirror!(Settings { version: u8, framer: Framer, snapshot_id: i64, target_bytes: u64 });
+mirror!(Settings { version: u8, framer: Framer, snapshot_id: i64, target_bytes: u64, data_sequence_number: Option<i64> });
 mirror!(SpecHeader { fields: Vec<PartitionField>, spec_json: String, schema_json: String, schema_id: i32 });
 mirror!(ListHeader { parent_snapshot_id: Option<i64>, sequence_number: i64, first_row_id: Option<i64> });
-mirror!(Removal { paths: PathSet, holders: PathSet, cleared: PathSet, marked: PathSet });
+mirror!(Removal {
+    paths: PathSet,
+    holders: PathSet,
+    cleared: PathSet,
+    marked: PathSet,
+    sweeps_deletes: bool
+});
 
 mirror!(MappedField { id: Option<i32>, names: Vec<String>, children: Vec<MappedField> });
 mirror!(Field {
@@ -124,6 +131,7 @@ mirror!(DeleteFile {
 });
 mirror!(DeleteSet { files: Vec<DeleteFile>, scopes: Vec<Vec<usize>> });
 
+mirror!(Rules { target_bytes: u64, spec_id: i32, takes_all: bool, lists_files: bool });
 mirror!(Derivation { transform: Transform, source: Primitive });
 mirror!(Term { source_id: i32, transform: Transform });
 mirror!(TargetSpec { id: i32, fields: Vec<PartitionField>, terms: Vec<Term> });
@@ -161,7 +169,7 @@ spelled!(writer::Codec {
 });
 spelled!(Pace { "all" => Self::All, "stream" => Self::Stream });
 spelled!(Fate { "inserted" => Self::Inserted, "updated" => Self::Updated });
-spelled!(Purpose { "rows" => Self::Rows, "count" => Self::Count, "delete" => Self::Delete, "upsert" => Self::Upsert });
+spelled!(Purpose { "rows" => Self::Rows, "count" => Self::Count, "delete" => Self::Delete, "change" => Self::Change });
 spelled!(FileKind { "manifest" => Self::Manifest, "list" => Self::List });
 spelled!(ManifestContent { "data" => Self::Data, "deletes" => Self::Deletes });
 // Table properties and Avro headers name some codecs differently.

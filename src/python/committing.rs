@@ -20,7 +20,7 @@ use crate::commit::changes::{Changes, Direction, PartitionChanges};
 use crate::commit::drop::Removal;
 use crate::commit::new_files;
 use crate::commit::output::{Output, Sink};
-use crate::spec::fields::FileKind;
+use crate::spec::fields::{FileKind, entry};
 use crate::spec::partition::{PartitionField, Partitioning};
 use crate::write::list::{ListHeader, NewList};
 use crate::write::manifest::{Settings, SpecHeader};
@@ -67,6 +67,11 @@ impl NewFiles {
 
     fn __len__(&self) -> usize {
         self.0.count()
+    }
+
+    #[getter]
+    fn records(&self) -> i64 {
+        self.0.total(entry::RECORD_COUNT)
     }
 
     /// As PyIceberg's `DataFile` objects.
@@ -167,9 +172,11 @@ impl Commit {
         &mut self,
         py: Python<'_>,
         removal: Removal,
+        added: Vec<Py<NewFiles>>,
         specs: Partitioning,
     ) -> PyResult<PathSet> {
-        Ok(detached(py, || self.commit.drop_files(&removal, Arc::new(specs)))?.into())
+        let added = added.iter().map(|it| &it.get().0);
+        Ok(detached(py, || self.commit.drop_files(&removal, added, Arc::new(specs)))?.into())
     }
 
     fn merge(&mut self, py: Python<'_>, min_count: usize) -> PyResult<()> {

@@ -1,4 +1,4 @@
-//! What `_maintenance` needs to know before it deletes a file.
+//! What maintenance needs to know before it deletes a file.
 
 use std::collections::BTreeMap;
 
@@ -94,12 +94,15 @@ pub fn count_files(
     py: Python<'_>,
     scan: &Scan,
     small_bytes: i64,
+    order_id: Option<i64>,
 ) -> PyResult<BTreeMap<&'static str, i64>> {
-    let counts = detached(py, || health::count_files(&scan.scan, small_bytes))?;
+    let counts = detached(py, || health::count_files(&scan.scan, small_bytes, order_id))?;
     Ok(BTreeMap::from([
         ("data_files", counts.data_files as i64),
         ("data_bytes", counts.data_bytes),
         ("small_files", counts.small_files as i64),
+        ("unsorted_files", counts.unsorted_files as i64),
+        ("dangling_delete_files", counts.dangling_deletes as i64),
         ("delete_files", counts.delete_files as i64),
         ("files_with_deletes", counts.files_with_deletes as i64),
         ("deletes_applied", counts.deletes_applied as i64),

@@ -139,8 +139,9 @@ impl Scan {
         Ok(PruningReport { skipped_by_partition, skipped_by_statistics, columns })
     }
 
-    fn first_hit_by(&self, py: Python<'_>, deletes: &Self) -> PyResult<Option<String>> {
-        Ok(detached(py, || self.scan.first_hit_by(&deletes.scan))?)
+    fn hits_by(&self, py: Python<'_>, deletes: &Self) -> PyResult<(PathSet, PathSet, bool)> {
+        let hits = detached(py, || self.scan.hits_by(&deletes.scan))?;
+        Ok((hits.by_position.into(), hits.by_equality.into(), hits.has_local_equalities))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -24,6 +24,7 @@ use crate::data::schema::{Field, MappedField};
 use crate::data::task::{DataFile, DeleteSet};
 use crate::data::values::Cells;
 use crate::deletes::loaded::Deletes;
+use crate::maintain::compaction::{self, Rules};
 use crate::scan::reads::{self, Identities, Purpose};
 use crate::{Error, Result};
 
@@ -64,24 +65,28 @@ impl Reads {
         Ok(Self { deletes: reads.delete_set(), reads: Arc::new(reads.into()), fetcher })
     }
 
-    /// The fields of the next file, in the order of `DataFileRead`.
-    fn take<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
-        let Some(it) = detached(py, || locked(&self.reads).next().transpose())? else {
-            return Ok(None);
+    /// Takes all files. A group is its count of files, its bytes, whether it moves rows, and the
+    /// fields of each of its files, in the order of `DataFileRead`.
+    fn groups<'py>(&self, py: Python<'py>, rules: Rules) -> PyResult<Object<'py>> {
+        let fields = |it: DataFile| {
+            (
+                it.path,
+                it.format,
+                it.size,
+                it.records,
+                it.sequence_number,
+                it.first_row_id,
+                it.constants,
+                it.must_filter,
+                it.position_deletes,
+                it.equality_scopes,
+            )
         };
-        let fields = (
-            it.path,
-            it.format,
-            it.size,
-            it.records,
-            it.sequence_number,
-            it.first_row_id,
-            it.constants,
-            it.must_filter,
-            it.position_deletes,
-            it.equality_scopes,
-        );
-        fields.into_bound_py_any(py).map(Some)
+        let groups = detached(py, || compaction::plan(&mut locked(&self.reads), rules))?;
+        let groups = groups.into_iter().map(|it| {
+            (it.count, it.bytes, it.moves_rows, Vec::from_iter(it.files.into_iter().map(fields)))
+        });
+        Vec::from_iter(groups).into_bound_py_any(py)
     }
 
     /// The fields of `DeleteSet`, and of each `DeleteFileRead` in it.

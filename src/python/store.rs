@@ -159,6 +159,11 @@ impl Manifests {
     }
 
     #[getter]
+    fn has_deletes(&self) -> bool {
+        self.manifests.files.iter().any(list::ManifestFile::holds_deletes)
+    }
+
+    #[getter]
     fn data_files(&self) -> i64 {
         explain::listed_data_files(&self.manifests)
     }

@@ -243,21 +243,33 @@ impl<'a> DeletesInUse<'a> {
     }
 
     pub fn note(&mut self, batch: &Batch, row: usize) {
-        let (index, Applying { files, key, .. }) = (self.index, &mut self.found);
-        if index.files.is_empty() {
+        if self.index.files.is_empty() {
             return;
         }
         let (path, sequence_number) = (batch.path(row), sequence_number(&batch.rows, row));
+        let partition = self.note_scopes(batch, row, sequence_number);
+        let (index, files) = (self.index, &mut self.found.files);
         files.extend(index.for_one_file(path));
-        batch.partition_key(row, key);
-        let partition = index.partitions.get(&key[..]);
         if let Some(partition) = partition {
-            index.by_partition[*partition].find(path, sequence_number, files);
+            index.by_partition[partition].find(path, sequence_number, files);
         }
         files.drain(..).for_each(|file| self.is_used[file] = true);
+    }
+
+    /// Only for equality deletes, which is enough for a file that is not committed yet. Gives the
+    /// number of its partition.
+    pub fn note_scopes(
+        &mut self,
+        batch: &Batch,
+        row: usize,
+        sequence_number: i64,
+    ) -> Option<usize> {
+        batch.partition_key(row, &mut self.found.key);
+        let partition = self.index.partitions.get(&self.found.key[..]).copied();
         for scope in [0].into_iter().chain(partition.map(|it| it + 1)) {
             self.oldest[scope] = self.oldest[scope].min(sequence_number);
         }
+        partition
     }
 
     pub fn contains(&self, file: usize) -> bool {

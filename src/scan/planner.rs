@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::Paths;
 use super::deletes;
+use super::deletes::Applying;
 use super::deletes::DeleteIndex;
 use super::selection::Selection;
 use crate::columns::batch::Batch;
@@ -19,6 +21,14 @@ pub const OBJECT_BYTES: usize = 600;
 pub struct Scan {
     pub manifests: Manifests,
     pub selection: Selection,
+}
+
+#[derive(Default)]
+pub struct Hits {
+    pub by_position: Paths,
+    pub by_equality: Paths,
+    /// Whether any of the deletes is an equality delete for one partition.
+    pub has_local_equalities: bool,
 }
 
 impl Scan {
@@ -99,24 +109,27 @@ impl Scan {
         Ok(paths.map(String::from).collect())
     }
 
-    /// One of this scan's data files to which a delete of the other scan applies.
-    pub fn first_hit_by(&self, other: &Self) -> Result<Option<String>> {
+    /// This scan's data files that the other's deletes apply to.
+    pub fn hits_by(&self, other: &Self) -> Result<Hits> {
         let deletes = other.delete_entries(FieldSet::default(), None, &mut Budget::default())?;
         if deletes.is_empty() {
-            return Ok(None);
+            return Ok(Hits::default());
         }
-        let (index, mut hit) = (DeleteIndex::new(&deletes, &other.selection.partitioning)?, None);
+        let index = DeleteIndex::new(&deletes, &other.selection.partitioning)?;
+        let has_local_equalities = index.scopes[1..].iter().any(|it| !it.is_empty());
+        let (mut hits, mut found) =
+            (Hits { has_local_equalities, ..Hits::default() }, Applying::default());
         for wave in self.data_waves(FieldSet::of(deletes::DATA_COLUMNS))? {
             for batch in wave? {
-                index.try_for_each(&batch, 0..batch.rows.count, |row, found| {
-                    if !found.is_empty() {
-                        hit.get_or_insert_with(|| batch.location(row).into());
-                    }
-                    Ok::<_, Error>(())
-                })?;
+                for row in 0..batch.rows.count {
+                    index.find(&batch, row, &mut found)?;
+                    let path = || batch.path(row).into();
+                    hits.by_position.extend((!found.files.is_empty()).then(path));
+                    hits.by_equality.extend((!found.scopes.is_empty()).then(path));
+                }
             }
         }
-        Ok(hit)
+        Ok(hits)
     }
 
     /// The data manifests' entries, for a caller that has read the deletes first. One that turned

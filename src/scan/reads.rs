@@ -28,7 +28,8 @@ pub enum Purpose {
     Count,
     /// Files of which every row matches are not given, since they go unread.
     Delete,
-    Upsert,
+    /// For an upsert or a compaction. As for a delete, files come with their origins.
+    Change,
 }
 
 /// For each spec: the positions of its identity fields, with the ids of their columns.
@@ -109,6 +110,18 @@ impl Reads {
             }
         });
         DeleteSet { files: files.collect(), scopes: self.index.scopes.clone() }
+    }
+
+    /// By the deletes that are for this file alone.
+    pub fn rows_deleted_by_own_deletes(&self, file: &DataFile) -> i64 {
+        let own = file
+            .position_deletes
+            .iter()
+            .map(|at| &self.index.files[*at])
+            .filter(|it| it.names_one_file);
+        let counts =
+            own.filter_map(|it| self.deletes[it.batch].rows[entry::RECORD_COUNT].long(it.row));
+        counts.fold(0, i64::saturating_add)
     }
 
     fn plan(&mut self, wave: &[Batch]) -> Result<()> {

@@ -31,6 +31,8 @@ pub struct Settings {
     pub framer: Framer,
     pub snapshot_id: i64,
     pub target_bytes: u64,
+    /// Of the added files, if it is not the snapshot's own.
+    pub data_sequence_number: Option<i64>,
 }
 
 /// What a manifest's header says of its partition spec.
@@ -117,7 +119,9 @@ impl Template {
         batches: &[Batch],
         entries: &[Placed],
     ) -> Result<Vec<Block>> {
-        let Settings { framer, snapshot_id, target_bytes, .. } = self.settings;
+        let Settings { framer, snapshot_id, target_bytes, data_sequence_number, .. } =
+            self.settings;
+        let kept_number = Column::from(Values::Long(Vec::from_iter(data_sequence_number)));
         let statuses = Column::from(Values::Int(vec![0, 1, 2]));
         let (own_id, absent) = (Column::from(Values::Long(vec![snapshot_id])), Column::default());
         let block_bytes = BLOCK_BYTES.min(target_bytes as usize / 4);
@@ -133,6 +137,11 @@ impl Template {
                 let cell = |position| match position {
                     entry::STATUS => (&statuses, status as usize),
                     entry::SNAPSHOT_ID if status != status::EXISTING => (&own_id, 0),
+                    entry::SEQUENCE_NUMBER
+                        if status == status::ADDED && data_sequence_number.is_some() =>
+                    {
+                        (&kept_number, 0)
+                    }
                     // They are inherited from the list, which a retry writes anew.
                     entry::SEQUENCE_NUMBER | entry::FILE_SEQUENCE_NUMBER | entry::FIRST_ROW_ID
                         if status == status::ADDED =>

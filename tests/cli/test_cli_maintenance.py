@@ -84,3 +84,32 @@ def test_on_a_terminal_it_asks(table, options, answer, snapshots):
     done = subprocess.run(arguments, stdin=terminal, capture_output=True, text=True)
     assert "bytes freed" in done.stderr and "Remove these" in done.stderr
     assert len(table.refresh().snapshots()) == snapshots
+
+
+def test_compact(table, options):
+    arguments = [*options, "--output", "json", "compact", "db.t", "--rewrite-all", "--sort-by", "y"]
+    shown = json.loads(CliRunner().invoke(command, [*arguments, "--filter", "x = 'a'"]).output)
+    assert (shown["files_rewritten"], shown["files_added"], len(shown["files"])) == (3, 1, 3)
+    assert table.refresh().scan("x = 'a'").to_arrow()["y"].to_pylist() == [0, 1, 2]
+
+
+def test_maintain_goes_on_after_a_table_that_fails(catalog, table, options):
+    catalog.create_namespace("db.inner")
+    catalog.create_table("db.inner.u", table.schema())
+    os.remove(
+        catalog.create_table("db.broken", table.schema()).metadata_location.removeprefix("file://")
+    )
+    before, arguments = on_disk(table), [*options, "maintain", "nowhere", "db", "db.t"]
+    refused = CliRunner().invoke(command, arguments, "y\n")
+    assert refused.exit_code == 1 and "--yes" in refused.output and on_disk(table) == before
+    done = CliRunner().invoke(command, ["--output", "json", *arguments, "--yes"])
+    shown = {it["table"]: it for it in map(json.loads, done.stdout.splitlines())}
+    assert [(name, bool(it["error"])) for name, it in shown.items()] == [
+        ("nowhere", True),
+        ("db.broken", True),
+        ("db.t", False),
+        ("db.inner.u", False),
+    ]
+    assert shown["db.t"]["expiry"]["snapshots_expired"] == 3
+    assert done.exit_code == 1 and "2 maintained, 2 failed" in done.stderr
+    assert CliRunner().invoke(command, [*options, "maintain", "db.t", "--yes"]).exit_code == 0

@@ -15,6 +15,7 @@ def one_request_at_a_time(stock_pyiceberg, monkeypatch):
     """Then each writer's requests are made by its own thread, in an order that the seed fixes."""
     monkeypatch.setenv("PYICEBERG_MAX_WORKERS", "1")
     monkeypatch.setattr("floeberg._operations.neighbours._COMMIT_SECONDS", 0)
+    monkeypatch.setattr("floeberg._operations.compact._COMMIT_SECONDS", 0)
     floeberg.install()
 
 

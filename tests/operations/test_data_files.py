@@ -22,8 +22,11 @@ from pyiceberg.schema import Schema
 from pyiceberg.typedef import Record
 
 import floeberg
+from floeberg._bridge.filters import everything
 from floeberg._operations import read
-from floeberg._operations.plan import plan_of
+from floeberg._operations.groups import plan_groups
+from floeberg._storage.manifests import manifests_of
+from floeberg._storage.store import Store
 from support import deletes
 from support.plain_reader import local
 from support.tables import needs_reference, writes_v3
@@ -365,8 +368,8 @@ from floeberg._storage.store import Store
 
 metadata, io, tasks = pickle.load(sys.stdin.buffer)
 request = request_for(metadata, metadata.schema(), everything())
-for file, deletes in tasks:
-    rows = RowReader(metadata, Store(io), deletes).table(request, [file], metadata.schema())
+for files, deletes in tasks:
+    rows = RowReader(metadata, Store(io), deletes).table(request, files, metadata.schema())
     print(*rows["a"])
 """
 
@@ -378,8 +381,10 @@ def test_a_task_is_read_in_another_process(catalog, add_parquet):
         deletes.commit(table, deletes.position_delete(table, {str(path): [first // 10]}))
     keys = pa.table([[3, 12]], table.schema().as_arrow())
     deletes.commit(table, deletes.equality_delete(table, keys, [1]))
-    plan = plan_of(table.scan())
-    tasks = list(read.tasks_in(read.plan_reads(table.metadata, plan.native)))
+    manifests = manifests_of(Store(table.io), [table.current_snapshot()])
+    groups = plan_groups(table.metadata, manifests, everything(), takes_all=True)
+    [(files, all_deletes)] = (it.task for it in groups)
+    tasks = [read.task_of([it], all_deletes) for it in files]
     assert [len(task.deletes.files) for task in tasks] == [2, 2]
     given = pickle.dumps((table.metadata, table.io, tasks))
     printed = subprocess.check_output([sys.executable, "-c", READ_ALONE], input=given)

@@ -1,8 +1,10 @@
 """floeberg's maintenance removes the files that Spark's own procedures do."""
 
+import random
 import shutil
 from datetime import datetime, timedelta, timezone
 
+import pyarrow as pa
 import pytest
 from test_turns import SEEDS, assert_same, new_history, spark_turn
 
@@ -57,3 +59,32 @@ def test_the_same_files_go(spark, catalog, name, tmp_path, version, seed):
     assert_same(spark, history)
     for kept in rows_of.keys() & {it.snapshot_id for it in table.snapshots()}:
         assert exactly(spark.rows(history, f"version as of {kept}")) == rows_of[kept]
+
+
+@pytest.mark.parametrize("seed", SEEDS[:3])
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_same_files_are_compacted(spark, catalog, name, version, seed):
+    history = new_history(catalog, name, 2 * seed + 2, version)
+    history.step("change_spec")
+    for _ in range(5):
+        history.step("append")
+        history.step("append", "upsert", "delete")
+    spark_turn(spark, history)
+    history.step("append")
+    table, size = history.table, random.Random(seed).choice([2500, 5000, 10**8])
+    table.transaction().set_properties({"write.target-file-size-bytes": size}).commit_transaction()
+    before, lineage = data_files(table), version == 3 and spark.lineage(table)
+    spark.sql(f"call system.rewrite_data_files('{spark.take(table)}')")
+    theirs = before - {
+        it.file_path for it in spark.sql(f"from {name}.data_files select file_path").collect()
+    }
+    result = floeberg.rewrite_data_files(table)
+    assert set(pa.table(result.files)["path"].to_pylist()) == theirs
+    assert_same(spark, history)
+    floeberg.rewrite_data_files(table, rewrite_all=True, sort_by=["a"])
+    assert_same(spark, history)
+    assert lineage == (version == 3 and spark.lineage(table))
+
+
+def data_files(table):
+    return set(pa.table(floeberg.plan(table.scan()))["file_path"].to_pylist())

@@ -134,6 +134,9 @@ class History:
         self.table.dynamic_partition_overwrite(self.arrow(rows))
         self.rows = [row for row in self.rows if partition(row) not in map(partition, rows)] + rows
 
+    def compact(self):
+        floeberg.rewrite_data_files(self.table, rewrite_all=self.rng.random() < 0.5)
+
     def _sources(self):
         return {
             self.table.schema().find_column_name(it.source_id): it
@@ -277,4 +280,4 @@ class StreamedHistory(History):
 
 
 WRITES = ["append", "append", "delete", "delete", "overwrite", "upsert", "overwrite_partitions"]
-CHANGES = ["change_spec", "change_spec", "change_schema", "change_metrics"]
+CHANGES = ["change_spec", "change_spec", "change_schema", "change_metrics", "compact"]

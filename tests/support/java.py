@@ -53,7 +53,7 @@ def rest_server(warehouse, port=0):
 
 
 class Spark:
-    def __init__(self, folder):
+    def __init__(self, folder, cores=1, compiles_fully=False):
         os.environ |= {
             "SPARK_LOCAL_IP": "127.0.0.1",
             "SPARK_LOCAL_HOSTNAME": "localhost",
@@ -65,7 +65,8 @@ class Spark:
         self.folder, self.warehouse = folder, folder / "warehouse"
         settings = {
             "spark.driver.extraClassPath": runtime_jar(),
-            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+            "spark.driver.extraJavaOptions": "" if compiles_fully else "-XX:TieredStopAtLevel=1",
+            "spark.driver.memory": "4g",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
             "spark.sql.extensions": "org.apache.iceberg.spark.extensions."
@@ -80,7 +81,9 @@ class Spark:
             "spark.sql.session.timeZone": "UTC",
             "spark.sql.warehouse.dir": str(folder / "unused"),
         }
-        self.session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+        self.session = (
+            SparkSession.builder.master(f"local[{cores}]").config(map=settings).getOrCreate()
+        )
         self.session.sparkContext.setLogLevel("OFF")
         self.sql, self.iceberg = self.session.sql, self.session._jvm.org.apache.iceberg
 

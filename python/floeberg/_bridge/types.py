@@ -107,6 +107,7 @@ class CommitSettings(NamedTuple):
     framer: Framer
     snapshot_id: int
     target_bytes: int
+    data_sequence_number: int | None
 
 
 class SpecHeader(NamedTuple):
@@ -261,3 +262,12 @@ class WriterSettings(NamedTuple):
     file_bytes: int
     held_bytes: int
     parquet: ParquetSettings
+
+
+class CompactionRules(NamedTuple):
+    """`src/maintain/compaction.rs` explains them."""
+
+    target_bytes: int
+    spec_id: int
+    takes_all: bool
+    lists_files: bool

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import click
 import pyarrow as pa
@@ -14,10 +14,13 @@ from pyiceberg.table import Table
 
 from floeberg._api import maintenance
 from floeberg._cli import output
+from floeberg._cli.many_tables import maintain_tables
 from floeberg._cli.settings import Settings
-from floeberg._operations import expire, sweep
+from floeberg._operations import compact, expire, sweep
 from floeberg._operations.guards import check_may_change
-from floeberg._results import ExpireResult, OrphanResult, Report
+from floeberg._results import CompactionResult, ExpireResult, OrphanResult, Report
+
+T = TypeVar("T")
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _PATHS_SHOWN = 10
@@ -59,6 +62,51 @@ _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 def health_command(settings: Settings, table: str) -> None:
     """Tell which maintenance would help."""
     _report(settings, _working("Examining", lambda: maintenance.health(settings.table(table))))
+
+
+@click.command("compact")
+@click.argument("table")
+@click.option("--filter", "row_filter", help='Only the files that may match, as in "id > 5".')
+@click.option(
+    "--sort-by",
+    metavar="COLUMNS",
+    help="Names with commas between them. By default, the table's order.",
+)
+@click.option("--rewrite-all", is_flag=True, help="Take every file, whatever its size.")
+@click.option("--branch", default="main", show_default=True)
+@_dry_run
+@click.pass_obj
+def compact_command(
+    settings: Settings, /, table: str, sort_by: str | None, dry_run: bool, **options: Any
+) -> None:
+    """Join small data files, and apply their deletes."""
+    loaded = settings.table(table)
+    names = [name.strip() for name in sort_by.split(",")] if sort_by else None
+    with output.watching() as watch:
+        progress = watch("Compacting")
+        plan = compact.plan_compaction(loaded, compact.Options(sort_by=names, **options))
+        result = compact.preview(plan) if dry_run else compact.execute(loaded, plan, None, progress)
+    _report(settings, result)
+
+
+@click.command("maintain")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@_dry_run
+@_yes
+@click.pass_obj
+def maintain_command(settings: Settings, names: tuple[str, ...], dry_run: bool, yes: bool) -> None:
+    """Run all maintenance on tables, or on whole namespaces.
+
+    It compacts, rewrites manifests, expires snapshots and deletes orphans, by each table's own
+    properties. It goes on after a table that fails, and then exits with 1.
+    """
+    if not (dry_run or yes):
+        maintain_tables(
+            dataclasses.replace(settings, output="text"), names, dry_run=True, to_stderr=True
+        )
+        _confirm("Do this? Deleted files are gone for good.")
+    if not maintain_tables(settings, names, dry_run=dry_run):
+        sys.exit(1)
 
 
 @click.command("rewrite-manifests")
@@ -115,7 +163,14 @@ def orphans_command(settings: Settings, /, table: str, older_than: Any, **how: b
     _remove(settings, table, plan, **how)
 
 
-COMMANDS = [health_command, rewrite_command, expire_command, orphans_command]
+COMMANDS = [
+    health_command,
+    maintain_command,
+    compact_command,
+    rewrite_command,
+    expire_command,
+    orphans_command,
+]
 
 
 def _remove(
@@ -136,12 +191,9 @@ def _remove(
     is_nothing = not len(pa.table(preview.files)) and not getattr(preview, "refs_removed", ())
     if not yes and not is_nothing:
         click.echo(_text(preview), err=True)
-        if not sys.stdin.isatty():
-            raise click.ClickException("nothing was removed: without a terminal, give --yes")
-        click.confirm("Remove these for good?", abort=True, err=True)
-    with output.progress() as progress:
-        task = progress.add_task("Deleting", total=None)
-        result = execute(lambda done, total: progress.update(task, advance=done, total=total))
+        _confirm("Remove these for good?")
+    with output.watching() as watch:
+        result = execute(watch("Deleting"))
     _report(settings, result)
     if result.failed:
         raise click.ClickException(
@@ -149,9 +201,15 @@ def _remove(
         )
 
 
-def _working(description: str, work: Callable[[], Any]) -> Any:
-    with output.progress() as progress:
-        progress.add_task(description, total=None)
+def _confirm(question: str) -> None:
+    if not sys.stdin.isatty():
+        raise click.ClickException("nothing was removed: without a terminal, give --yes")
+    click.confirm(question, abort=True, err=True)
+
+
+def _working(description: str, work: Callable[[], T]) -> T:
+    with output.watching() as watch:
+        watch(description)
         return work()
 
 
@@ -169,7 +227,7 @@ def _report(settings: Settings, report: Report) -> None:
         click.echo(_text(report))
         return
     figures = report.figures()
-    if isinstance(report, ExpireResult | OrphanResult):
+    if isinstance(report, CompactionResult | ExpireResult | OrphanResult):
         figures["files"] = pa.table(report.files).to_pylist()
     for name, value in figures.items():
         if isinstance(value, tuple):

@@ -1,12 +1,13 @@
 """Rows for terminals, JSON Lines and Parquet. Text from a file never becomes markup or control."""
 
+import contextlib
 import itertools
 import json
 import math
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -16,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress, TaskID
 from rich.table import Table
 from rich.text import Text
@@ -28,15 +30,30 @@ Row = dict[str, Any]
 _PAGE_ROWS = 500
 
 
-def progress(hidden: bool = False) -> Progress:
+def progress(hidden: bool = False, counts: bool = True) -> Progress:
     return Progress(
         *Progress.get_default_columns(),
-        MofNCompleteColumn(),
+        *([MofNCompleteColumn()] if counts else []),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
         disable=hidden or not sys.stderr.isatty(),
     )
+
+
+@contextlib.contextmanager
+def watching(prefix: str = "") -> Iterator[Callable[[str], Callable[[int, int], None]]]:
+    """A function that begins a bar in place of the last. It gives one that is told how much more is
+    done, and of how much."""
+    with progress(counts=False) as bars:
+
+        def watch(description: str) -> Callable[[int, int], None]:
+            for earlier in bars.task_ids:
+                bars.remove_task(earlier)
+            task = bars.add_task(escape(prefix + description), total=None)
+            return lambda done, total: bars.update(task, advance=done, total=total)
+
+        yield watch
 
 
 def counted(batches: Iterable[Any], progress: Progress, task: TaskID) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pyiceberg.catalog import load_catalog
+from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.table import StaticTable, Table
 
 
@@ -19,10 +19,13 @@ class Settings:
             return StaticTable.from_metadata(name, self.storage_properties())
         if "." not in name:
             raise ValueError(f"a table is namespace.name or a metadata file's location, not {name}")
-        return load_catalog(self.catalog, **self.properties).load_table(name)
+        return self.load_catalog().load_table(name)
+
+    def load_catalog(self) -> Catalog:
+        return load_catalog(self.catalog, **self.properties)
 
     def storage_properties(self) -> dict[str, str]:
         """For a location: the credentials of the catalog that was named, if one was."""
         if self.catalog is None:
             return self.properties
-        return load_catalog(self.catalog, **self.properties).properties
+        return self.load_catalog().properties

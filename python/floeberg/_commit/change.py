@@ -80,6 +80,8 @@ class Removal(NamedTuple):
     cleared: _native.PathSet = NO_PATHS
     # Data files that stay, and get a new delete in place of those that are for them alone.
     marked: _native.PathSet = NO_PATHS
+    # Whether deletes go too that dangled before.
+    sweeps_deletes: bool = False
 
     def joined(self, other: Removal) -> Removal:
         if not (self.paths and other.paths):
@@ -103,6 +105,8 @@ class Expectations(NamedTuple):
     format_version: int | None = None
     # They may have deleted rows that match, by delete files.
     allows_deletes: bool = False
+    # They have added no equality delete for one partition, while these files' rows change theirs.
+    moved: _native.PathSet = NO_PATHS
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,8 @@ class Change:
     # Manifests that take the place of others with the same live entries.
     regrouped: _native.Regrouped | None = None
     merges_manifests: bool = False
+    # That of the snapshot that was read, if later equality deletes are to apply to the added files.
+    data_sequence_number: int | None = None
     # It makes no snapshot, but its expectations hold. So does a delete that matched nothing.
     is_empty: bool = False
 

@@ -11,7 +11,7 @@ from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.metadata import ancestors
 from floeberg._bridge.scans import select
 from floeberg._bridge.types import Statuses
-from floeberg._commit.change import Basis, Change, Expectations, View
+from floeberg._commit.change import NO_PATHS, Basis, Change, Expectations, View
 from floeberg._storage.manifests import manifests_of
 
 _ADDING_DATA = (Operation.APPEND, Operation.OVERWRITE)
@@ -35,39 +35,76 @@ def check_conflicts(change: Change, view: View) -> None:
         _refuse(present.paths("data"), "Data files were concurrently added")
     if not (removed or expected.rows or expected.isolation_property):
         return
-    if not (landed := _landed_since(change.basis, head, metadata)):
+    if not (landed := _Landed(change, view)).snapshots:
         return
-    manifests = manifests_of(view.store, landed)
-
-    def written(
-        operations: tuple[Operation, ...], statuses: Statuses, rows: RowFilter | None, **more: Any
-    ) -> _native.Scan:
-        # On a branch that was empty all is new, whatever has expired from its history since.
-        if change.basis.committed_id is not None:
-            chosen = (it for it in landed if it.summary and it.summary.operation in operations)
-            more["snapshot_ids"] = [it.snapshot_id for it in chosen]
-        return select(metadata, manifests, rows, statuses=statuses, **more)
-
     if _is_serializable(metadata, expected.isolation_property):
-        added = written(_ADDING_DATA, "live", expected.rows).paths("data")
+        added = landed.written(_ADDING_DATA, "live", expected.rows).paths("data")
         _refuse(added, "Added data files were found matching the filter")
     if expected.rows is not None:
         if not expected.allows_deletes:
-            deletes = written(_ADDING_DELETES, "live", expected.rows).paths("deletes")
+            deletes = landed.written(_ADDING_DELETES, "live", expected.rows).paths("deletes")
             _refuse(
                 deletes, "Found new conflicting delete files that can apply to records matching"
             )
-        gone = written(_REMOVING_DATA, "deleted", expected.rows).paths("data")
+        gone = landed.written(_REMOVING_DATA, "deleted", expected.rows).paths("data")
         _refuse(gone, "Deleted data files were found matching the filter")
     if removed:
-        gone = written(_REMOVING_DATA, "deleted", None, paths=removed).paths("data")
-        _refuse(gone, "Data files were concurrently deleted")
-        # Whatever rows it is for: what replaces this file, or its deletes, would bring them back.
-        own = select(metadata, manifests_of(view.store, [head]), paths=removed)
-        if hit := own.first_hit_by(written(_ADDING_DELETES, "live", None)):
-            _refuse([hit], "Cannot commit, found new delete for replace data file")
-    if expected.rows_without_ids and any(getattr(it, "added_rows", None) for it in landed):
+        _refuse(landed.gone(removed), "Data files were concurrently deleted")
+        _refuse(landed.hit(removed), "Cannot commit, found new delete for replace data file")
+    if expected.rows_without_ids and landed.has_given_ids():
         raise ValidationException("The rows that were written again have got row ids meanwhile")
+
+
+def changed_files(change: Change, view: View) -> set[str]:
+    """Those of the files that the change removes which are in conflict."""
+    paths = change.removed.paths
+    try:
+        landed = _Landed(change, view)
+    except ValidationException:
+        return set(paths.sorted())
+    if change.expectations.rows_without_ids and landed.has_given_ids():
+        return set(paths.sorted())
+    return {*landed.gone(paths), *landed.hit(paths)} if landed.snapshots else set()
+
+
+class _Landed:
+    """The commits to a change's branch since its basis."""
+
+    def __init__(self, change: Change, view: View) -> None:
+        self._change, self._view, self._head = change, view, view.head(change.target.branch)
+        self.snapshots = _landed_since(change.basis, self._head, view.metadata)
+        self._manifests = manifests_of(view.store, self.snapshots)
+
+    def written(
+        self,
+        operations: tuple[Operation, ...],
+        statuses: Statuses,
+        rows: RowFilter | None,
+        **more: Any,
+    ) -> _native.Scan:
+        # On a branch that was empty all is new, whatever has expired from its history since.
+        if self._change.basis.committed_id is not None:
+            chosen = (
+                it for it in self.snapshots if it.summary and it.summary.operation in operations
+            )
+            more["snapshot_ids"] = [it.snapshot_id for it in chosen]
+        return select(self._view.metadata, self._manifests, rows, statuses=statuses, **more)
+
+    def gone(self, paths: _native.PathSet) -> list[str]:
+        return self.written(_REMOVING_DATA, "deleted", None, paths=paths).paths("data")
+
+    def hit(self, paths: _native.PathSet) -> list[str]:
+        """By a delete, whatever rows it is for: what replaces the file would bring them back."""
+        own = select(self._view.metadata, manifests_of(self._view.store, [self._head]), paths=paths)
+        by_position, by_equality, has_local = own.hits_by(
+            self.written(_ADDING_DELETES, "live", None)
+        )
+        if self._change.data_sequence_number is not None:
+            by_equality = self._change.expectations.moved if has_local else NO_PATHS
+        return (by_position | by_equality).sorted()
+
+    def has_given_ids(self) -> bool:
+        return any(getattr(it, "added_rows", None) for it in self.snapshots)
 
 
 def _is_serializable(metadata: TableMetadata, name: str | None) -> bool:
@@ -92,10 +129,13 @@ def _landed_since(basis: Basis, head: Snapshot | None, metadata: TableMetadata) 
             raise ValidationException(f"No summary found for snapshot {snapshot.snapshot_id}")
         line.append(snapshot)
         reached = snapshot.parent_snapshot_id
-    is_whole = basis.committed_id in (None, reached)
-    if not is_whole or not basis.staged_ids <= {it.snapshot_id for it in line}:
+    if basis.committed_id not in (None, reached):
         raise ValidationException(
             "Cannot find the snapshot that was read among the branch's ancestors: "
             "the branch was rolled back, or its history has expired"
+        )
+    if not basis.staged_ids <= {it.snapshot_id for it in line}:
+        raise ValidationException(
+            "An earlier step of the transaction had to start over, and this one built on its files"
         )
     return [it for it in line if it.snapshot_id not in basis.staged_ids]

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from pyiceberg import exceptions
 from pyiceberg.exceptions import CommitFailedException
@@ -138,15 +138,21 @@ class Commit:
             outcome.discard(files, self.draft.store, self._first_base, self._table.metadata)
 
 
-def commit(table: Table, operation: Callable[[View], Step]) -> Draft:
-    """Commits one operation on the handle's state, and gives the draft that landed."""
-    catalog.check_may_commit(table)
+def commit(table: Table, operation: Callable[[View], Step], written: Iterable[str] = ()) -> Draft:
+    """Commits one operation on the handle's state, and gives the draft that landed.
+
+    `written` are files that were made for it before. Those go that its step does not name.
+    """
     draft = Draft.of(table.metadata, Store(table.io, remembers=True))
+    draft.store.written += written
     with files_gone_on_error(draft):
+        catalog.check_may_commit(table)
         draft = extended(table, draft, draft.run(operation))
     loop = Commit(table, draft)
     if draft.updates:
         loop.run()
+    elif draft.store.written:
+        outcome.discard(draft.store.written, draft.store, draft.base, draft.base)
     return loop.draft
 
 

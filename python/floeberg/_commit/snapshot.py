@@ -41,9 +41,12 @@ def write_snapshot(change: Change, view: View) -> Snapshot:
     if parent:
         _check_list_is_whole(view, parent, manifests)
     names = FileNames(view)
-    commit = new_commit(metadata, manifests, change.snapshot_id, names.save_manifest)
-    if change.removed.paths or change.removed.marked:
-        missing = commit.drop_files(change.removed, table_partition(metadata).native).sorted()
+    commit = new_commit(
+        metadata, manifests, change.snapshot_id, names.save_manifest, change.data_sequence_number
+    )
+    if change.removed.paths or change.removed.marked or change.removed.sweeps_deletes:
+        specs = table_partition(metadata).native
+        missing = commit.drop_files(change.removed, change.added, specs).sorted()
         if missing:
             raise ValidationException(
                 f"Missing required files to delete: {', '.join(missing[:10])}"
@@ -107,10 +110,13 @@ def new_commit(
     manifests: _native.Manifests,
     snapshot_id: int,
     save_manifest: Callable[[bytes], str],
+    data_sequence_number: int | None = None,
 ) -> _native.Commit:
     framer = types.Framer(properties.MANIFEST_CODEC.of(metadata).lower(), os.urandom(16))
     target_bytes = max(properties.MANIFEST_BYTES.of(metadata), 1)
-    settings = types.CommitSettings(metadata.format_version, framer, snapshot_id, target_bytes)
+    settings = types.CommitSettings(
+        metadata.format_version, framer, snapshot_id, target_bytes, data_sequence_number
+    )
     schemas = {schema.schema_id: schema for schema in metadata.schemas}
     schema_json = functools.cache(lambda schema_id: schemas[schema_id].model_dump_json())
 

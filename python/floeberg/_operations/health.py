@@ -6,38 +6,46 @@ from datetime import datetime, timezone
 from typing import Any
 
 import pyarrow as pa
-from pyiceberg.table import Table, TableProperties
+from pyiceberg.table import Table
+from pyiceberg.table.metadata import TableMetadata
 
 from floeberg import _native
-from floeberg._bridge import inspect_schemas
+from floeberg._bridge import inspect_schemas, properties
 from floeberg._bridge.metadata import table_partition
 from floeberg._bridge.scans import select
+from floeberg._bridge.writer_settings import table_order
 from floeberg._commit import catalog
 from floeberg._commit.change import View
 from floeberg._operations import expire
+from floeberg._operations.groups import count_files_to_compact
 from floeberg._operations.guards import collects_garbage
+from floeberg._operations.neighbours import METADATA_ENDINGS
 from floeberg._operations.rewrite_manifests import count_regroupable
-from floeberg._results import Health, PartitionSize, size_text
+from floeberg._results import Advice, Health, PartitionSize, size_text
+from floeberg._storage.listing import list_folder
 from floeberg._storage.manifests import manifests_of
 from floeberg._storage.store import Store
 
 _PARTITIONS_SHOWN = 5
+_MANY_DELETES = 10
 _BYTES = "total_data_file_size_in_bytes"
 
 
 def examine(table: Table) -> Health:
     table = catalog.latest(table)
     metadata = table.metadata
-    view = View(metadata, metadata, Store(table.io))
+    view = View(metadata, metadata, Store(table.io, remembers=True))
     manifests = manifests_of(view.store, [metadata.current_snapshot()])
     lengths = list(manifests.lengths().values())
     partition = table_partition(metadata, manifests.spec_ids)
     scan = select(metadata, manifests, partition=partition)
-    name, default = (
-        TableProperties.WRITE_TARGET_FILE_SIZE_BYTES,
-        TableProperties.WRITE_TARGET_FILE_SIZE_BYTES_DEFAULT,
+    order = table_order(metadata)
+    small_bytes, order_id = (
+        properties.FILE_BYTES.of(metadata) // 4,
+        order.order_id if order.fields else None,
     )
-    counts = _native.count_files(scan, int(metadata.properties.get(name, default)) // 4)
+    counts = _native.count_files(scan, small_bytes, order_id)
+    old_metadata = _old_metadata_sizes(table)
     partitions = pa.table(
         _native.partitions_table(scan, inspect_schemas.partitions(partition.fields), {})
     )
@@ -55,13 +63,16 @@ def examine(table: Table) -> Health:
         "manifests_to_rewrite": count_regroupable(view, manifests),
         "deletes_per_data_file": counts.pop("deletes_applied") / max(counts["data_files"], 1),
         **counts,
+        "files_to_compact": count_files_to_compact(metadata, scan),
+        "old_metadata_files": None if old_metadata is None else len(old_metadata),
+        "old_metadata_bytes": None if old_metadata is None else sum(old_metadata),
         "partitions": len(partitions),
         "largest_partitions": tuple(_largest(partitions)) if partition.fields else (),
         "expirable_snapshots": expiry.snapshots_expired if expiry else 0,
         "expirable_files": len(pa.table(expiry.files)) if expiry else 0,
         "expirable_bytes": expiry.bytes_freed if expiry else 0,
     }
-    return Health(**figures, advice=tuple(_advice(Health(**figures, advice=()))))
+    return Health(**figures, advice=tuple(_advice(Health(**figures, advice=()), metadata)))
 
 
 def _largest(partitions: pa.Table) -> Iterator[PartitionSize]:
@@ -72,22 +83,50 @@ def _largest(partitions: pa.Table) -> Iterator[PartitionSize]:
         yield PartitionSize(name, row["file_count"], row[_BYTES], row[_BYTES] / max(median, 1))
 
 
-def _advice(health: Health) -> Iterator[str]:
-    if health.manifests_to_rewrite:
-        yield (
-            f"`floeberg rewrite-manifests` would regroup {health.manifests_to_rewrite:,} manifests"
+def _old_metadata_sizes(table: Table) -> list[int] | None:
+    """None if the folder cannot be listed."""
+    location, _, current = table.metadata_location.rpartition("/")
+    try:
+        folder = list_folder(table.io, location)
+    except (OSError, ValueError):
+        return None
+    names = enumerate(folder.relative_paths)
+    old = (at for at, name in names if name.endswith(METADATA_ENDINGS) and name != current)
+    return [folder.describe(at).size for at in old]
+
+
+def _advice(health: Health, metadata: TableMetadata) -> Iterator[Advice]:
+    """First what `maintain` does, in its order."""
+    if health.files_to_compact:
+        yield Advice(
+            "compact", f"write {health.files_to_compact:,} data files again at the target size"
         )
+    if health.dangling_delete_files:
+        yield Advice(
+            "compact", f"drop {health.dangling_delete_files:,} delete files that apply to nothing"
+        )
+    if health.manifests_to_rewrite:
+        yield Advice("rewrite-manifests", f"regroup {health.manifests_to_rewrite:,} manifests")
     if health.expirable_snapshots or health.expirable_files:
         freed = size_text(health.expirable_bytes)
-        yield (
-            f"`floeberg expire` would remove {health.expirable_snapshots:,} snapshots "
-            f"and free {freed}"
+        yield Advice("expire", f"remove {health.expirable_snapshots:,} snapshots and free {freed}")
+    old_files, kept = health.old_metadata_files or 0, properties.METADATA_FILES_KEPT.of(metadata)
+    if (unlisted := old_files - len(metadata.metadata_log)) > 0:
+        yield Advice(
+            "orphans", f"delete {unlisted:,} old metadata files, once they are three days old"
         )
-    # Each partition has to have one file, however small.
-    if health.small_files > 2 * health.partitions + 10:
-        yield (
-            "compacting data, as Spark's rewrite_data_files does, "
-            f"would join {health.small_files:,} small files"
+    if old_files > kept and not properties.DELETES_OLD_METADATA.of(metadata):
+        size, name = size_text(health.old_metadata_bytes or 0), properties.DELETES_OLD_METADATA.name
+        yield Advice(None, f"set {name}: {old_files:,} old metadata files take {size}")
+    everything = "run `floeberg compact --rewrite-all`"
+    if health.unsorted_files > health.files_to_compact:
+        yield Advice(
+            None, f"{everything}: {health.unsorted_files:,} files do not follow the sort order"
         )
-    if health.most_deletes_on_a_file > 10 or health.files_with_deletes > health.data_files / 3:
-        yield f"compacting data would apply the deletes on {health.files_with_deletes:,} files"
+    if (
+        health.most_deletes_on_a_file > _MANY_DELETES
+        and health.files_with_deletes > health.files_to_compact
+    ):
+        yield Advice(
+            None, f"{everything}: a file has {health.most_deletes_on_a_file:,} delete files"
+        )

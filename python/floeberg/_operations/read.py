@@ -24,7 +24,7 @@ Files: TypeAlias = _native.Reads | Sequence[DataFileRead]
 def plan_reads(
     metadata: TableMetadata,
     scan: _native.Scan,
-    purpose: Literal["rows", "count", "delete", "upsert"] = "rows",
+    purpose: Literal["rows", "count", "delete", "change"] = "rows",
     delete_scan: _native.Scan | None = None,
     next_row_id: int | None = None,
 ) -> _native.Reads:
@@ -33,34 +33,34 @@ def plan_reads(
     return _native.Reads(scan, delete_scan or scan, purpose, identities, next_row_id)
 
 
-def files_in(reads: _native.Reads) -> Iterator[DataFileRead]:
-    while found := reads.take():
-        yield DataFileRead(*found)
-
-
 class ReadTask(NamedTuple):
-    """A file with only its own deletes. It can be pickled, and read in another process."""
+    """Files with only their own deletes. It can be pickled, and read in another process."""
 
-    file: DataFileRead
+    files: list[DataFileRead]
     deletes: DeleteSet
 
 
-def tasks_in(reads: _native.Reads) -> Iterator[ReadTask]:
-    deletes, all_scopes = reads.delete_set()
-    for file in files_in(reads):
-        scopes = [all_scopes[it] for it in file.equality_scopes]
-        own = list(itertools.chain(file.position_deletes, *scopes))
-        place = {old: new for new, old in enumerate(own)}
-        yield ReadTask(
-            file._replace(
-                position_deletes=[place[it] for it in file.position_deletes],
-                equality_scopes=list(range(len(scopes))),
-            ),
-            DeleteSet(
-                [DeleteFileRead(*deletes[it]) for it in own],
-                [[place[it] for it in scope] for scope in scopes],
-            ),
+def task_of(files: Sequence[DataFileRead], deletes: DeleteSet) -> ReadTask:
+    """`deletes` are those of the whole plan. All live rows of the files are read."""
+    scopes = sorted({it for file in files for it in file.equality_scopes})
+    positions = (file.position_deletes for file in files)
+    used = sorted(set(itertools.chain(*positions, *(deletes.scopes[it] for it in scopes))))
+    scope_places, places = ({old: new for new, old in enumerate(it)} for it in (scopes, used))
+    renumbered = [
+        file._replace(
+            must_filter=False,
+            position_deletes=[places[it] for it in file.position_deletes],
+            equality_scopes=[scope_places[it] for it in file.equality_scopes],
         )
+        for file in files
+    ]
+    own_scopes = [[places[it] for it in deletes.scopes[scope]] for scope in scopes]
+    return ReadTask(renumbered, DeleteSet([deletes.files[it] for it in used], own_scopes))
+
+
+def delete_set_of(reads: _native.Reads) -> DeleteSet:
+    files, scopes = reads.delete_set()
+    return DeleteSet([DeleteFileRead(*it) for it in files], scopes)
 
 
 def request_for(

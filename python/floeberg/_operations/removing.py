@@ -39,7 +39,7 @@ class Candidates:
         view: View,
         manifests: _native.Manifests,
         row_filter: RowFilter,
-        purpose: Literal["delete", "upsert"],
+        purpose: Literal["delete", "change"],
         cleared: _native.PathSet = NO_PATHS,
     ) -> None:
         metadata, committed = view.metadata, view.committed

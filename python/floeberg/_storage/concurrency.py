@@ -83,11 +83,18 @@ def in_order(
     work: Callable[[Item], T],
     items: Iterable[Item],
     expected_bytes: Callable[[Item], int] = lambda _: 0,
+    most_threads: int | None = None,
+    *,
+    waits: bool = False,
 ) -> Generator[T]:
-    """Like `map`, but it works on a bounded number of items, and of bytes, ahead."""
+    """Like `map`, but it works on a bounded number of items, and of bytes, ahead.
+
+    If it is closed early, it `waits` for the calls that have begun, or leaves them to end alone.
+    """
     items = iter(items)
     first = list(itertools.islice(items, 2))
     threads = concurrent_requests() if len(first) > 1 else 1
+    threads = min(threads, most_threads or threads)
     tasks, window = Tasks[T](threads), min(threads, _FIRST_REQUESTS)
     try:
         for item in itertools.chain(first, items):
@@ -98,4 +105,4 @@ def in_order(
         while tasks:
             yield tasks.take()
     finally:
-        tasks.close(wait=False)
+        tasks.close(wait=waits)

@@ -99,8 +99,9 @@ class Simulation:
                 table.refresh()
             if self.rng.random() < 0.15:
                 self._set_clock(self.rng.choice([-200, 0, 70, 200]))
-            jobs = [self.rewrite_manifests, self.expire, self.sweep, self.stream, self.stream]
-            action = self.transact if self.rng.random() < 0.72 else self.rng.choice(jobs)
+            jobs = [self.rewrite_manifests, self.expire, self.sweep]
+            jobs += [self.stream, self.stream, self.compact, self.compact]
+            action = self.transact if self.rng.random() < 0.68 else self.rng.choice(jobs)
             self._own.effects, self._own.landings = [], 0
             self._judge(action, table)
             self.referee.check_snapshots()
@@ -285,6 +286,14 @@ class Simulation:
     def rewrite_manifests(self, table):
         floeberg.rewrite_manifests(table)
 
+    def compact(self, table):
+        branches = [name for name, it in table.refs().items() if it.snapshot_ref_type == "branch"]
+        options = {
+            "rewrite_all": self.rng.random() < 0.7,
+            "sort_by": self.rng.choice([None, ["id"]]),
+        }
+        floeberg.rewrite_data_files(table, branch=self.rng.choice(["main", *branches]), **options)
+
     def expire(self, table):
         future = datetime.now(timezone.utc) + timedelta(days=1)
         floeberg.expire_snapshots(table, older_than=future, retain_last=self.rng.choice([1, 1, 3]))
@@ -330,5 +339,5 @@ class Simulation:
 
 def _is_excused(error):
     """Of a `ValueError`. A sweep refuses beside a writer that is stopped in mid-commit."""
-    excuses = ("unknown snapshot", "Cannot downgrade", "is a later commit")
+    excuses = ("unknown snapshot", "Cannot downgrade", "is a later commit", "has no branch")
     return not isinstance(error, ValueError) or any(it in str(error) for it in excuses)
