@@ -7,6 +7,8 @@ OFFLINE := $(BIN)/python $(CURDIR)/tools/offline.py
 UPSTREAM := .cache/pyiceberg-0.12.0
 WHEEL = $$(ls .cache/wheel/*.whl)
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -type f -not -name '*.pyc')
+# The benchmarks use the tests' helpers.
+BENCH := PYTHONPATH=$(CURDIR)/tests $(BIN)/python benches/run.py
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: quick demo test lint test-rust test-python test-upstream test-benchmarks test-clients \
@@ -38,8 +40,8 @@ test-python: .venv/floeberg .venv/group-dev
 	$(OFFLINE) --if-possible $(BIN)/pytest --quiet
 
 test-benchmarks: .venv/floeberg .venv/group-dev
-	$(BIN)/python benches/run.py --smoke --chart .cache/smoke.svg > .cache/smoke.md
-	FLOEBERG_THREADS=1 FLOEBERG_SHAPES="$$($(BIN)/python benches/run.py --smoke --folders)" \
+	$(BENCH) --smoke --chart .cache/smoke.svg > .cache/smoke.md
+	FLOEBERG_THREADS=1 FLOEBERG_SHAPES="$$($(BENCH) --smoke --folders)" \
 		cargo test --locked --bench arrow
 
 # test_manifest.py reloads pyiceberg.manifest, which would confuse the tests after it. The catalog
@@ -87,11 +89,11 @@ test-packages: .venv/floeberg
 	$(BIN)/python tools/check_packages.py dist/* git+file://$(CURDIR)
 
 bench: .venv/floeberg .venv/group-dev .venv/java-iceberg
-	$(BIN)/python benches/run.py --chart docs/speed.svg
+	$(BENCH) --chart docs/speed.svg
 	$(MAKE) bench-arrow
 
 bench-arrow: .venv/floeberg .venv/group-dev
-	FLOEBERG_THREADS=1 FLOEBERG_SHAPES="$$($(BIN)/python benches/run.py --folders)" \
+	FLOEBERG_THREADS=1 FLOEBERG_SHAPES="$$($(BENCH) --folders)" \
 		cargo bench --locked --bench arrow
 
 # Needs a nightly toolchain and `cargo install cargo-fuzz`.

@@ -1,10 +1,8 @@
 """Commits on long histories and on large tables."""
 
 import multiprocessing
-import sys
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pyarrow as pa
 from pyiceberg.catalog.rest import RestCatalog
@@ -15,11 +13,9 @@ import shapes
 import tables
 import timing
 from java import against_java
+from support import rest
 from timing import Row, Side, against_stock
 from workloads import digest, fetch_all, manifests_of
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support import rest
 
 NEW_ROWS = tables.rows(range(-10, 0))
 

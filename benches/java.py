@@ -1,27 +1,19 @@
 """Java Iceberg as a peer: the best of several runs in one warm JVM."""
 
-import importlib.metadata
-import os
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
 import timing
+from support.java import class_path
 
 RUNS = 6
 
 
-def _class_path():
-    spark = [it.locate() for it in importlib.metadata.files("pyspark") if it.suffix == ".jar"]
-    iceberg = importlib.metadata.files("snowpark-connect-deps-iceberg")
-    jars = [it.locate() for it in iceberg if it.name.startswith("iceberg-spark-runtime-3.5_2.12")]
-    return os.pathsep.join(map(str, jars + spark))
-
-
 def best_run(action, table):
     """The seconds and the result. Each run gets a table of its own that begins as this one."""
-    command = ["java", "-Xmx6g", "-cp", _class_path(), Path(__file__).with_name("Peer.java")]
+    command = ["java", "-Xmx6g", "-cp", class_path(), Path(__file__).with_name("Peer.java")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     runs = []
     with subprocess.Popen(command, text=True, **pipes) as java:

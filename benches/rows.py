@@ -1,9 +1,7 @@
 """Reading rows, from tables with each kind of delete."""
 
-import sys
 import threading
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -14,12 +12,9 @@ import pyarrow.parquet as pq
 import floeberg
 import latency
 import tables
+from support import deletes
 from timing import Side, against_slow_stock, against_stock, alone, compare
 from workloads import duckdb_connection
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-
-from support import deletes
 
 _PATIENCE = 20
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import caching
 import chart
 import commits
+import compaction
 import latency
 import maintenance
 import rows as r
@@ -97,6 +98,17 @@ SUITE = {
     "add-files": (writes.add_files, {"2,000 files": r.Mixed(2000, 300, 1)}),
     "upsert": (writes.upsert, LARGE_FILES),
     "feed": (writes.change_feed, {"20 files of 50,000": Rows(20, 50_000, 1)}),
+    "compact": (
+        compaction.small_files,
+        {
+            "4,000 files of 300": DATA_FILES["4,000 files of 300"],
+            "400 files with position deletes": DELETES["position deletes"],
+        },
+    ),
+    "compact-large": (
+        compaction.at_scale,
+        {"100,000 files of 10": Rows(100_000, 10, 100)} | HUGE_FILES,
+    ),
     "delete-large": (writes.delete_from_large_file, HUGE_FILES),
 }
 
