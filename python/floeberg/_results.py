@@ -62,7 +62,7 @@ class CompactionResult(Report):
     bytes_added: int
     """Their size."""
     rows: int
-    """The live rows, which were read and written."""
+    """The rows of those files."""
     delete_files_removed: int
     """Delete files and vectors that apply to no file any more."""
     groups_left_out: int

@@ -38,7 +38,9 @@ const ROWS_PER_THREAD: usize = 50_000;
 pub enum Pace {
     /// The caller wants every row.
     All,
-    /// It may stop early, or drop each batch before it takes the next.
+    /// It wants every row, but drops each batch before it takes the next.
+    Piped,
+    /// The same, and it may stop early.
     Stream,
 }
 
@@ -77,7 +79,7 @@ struct Piece {
 
 impl Reader {
     pub fn new(request: Arc<Request>, files: Stream<DataFile>, pace: Pace) -> Self {
-        let step_files = if pace == Pace::All { STEP_FILES } else { 1 };
+        let step_files = if pace == Pace::Stream { 1 } else { STEP_FILES };
         Self { request, pace, files, step_files, pieces: VecDeque::new(), downloads: None }
     }
 

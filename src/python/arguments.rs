@@ -167,7 +167,7 @@ spelled!(writer::Codec {
     "lz4" => Self::Lz4,
     "zstd" => Self::Zstd,
 });
-spelled!(Pace { "all" => Self::All, "stream" => Self::Stream });
+spelled!(Pace { "all" => Self::All, "piped" => Self::Piped, "stream" => Self::Stream });
 spelled!(Fate { "inserted" => Self::Inserted, "updated" => Self::Updated });
 spelled!(Purpose { "rows" => Self::Rows, "count" => Self::Count, "delete" => Self::Delete, "change" => Self::Change });
 spelled!(FileKind { "manifest" => Self::Manifest, "list" => Self::List });

@@ -75,7 +75,7 @@ impl Marks {
         reader.start_pass(
             request,
             Box::new(self.0.tasks(&paths.0).into_iter().map(Ok)),
-            Pace::Stream,
+            Pace::Piped,
         );
         let mut source = None;
         writer.run(py, |writer, to| {

@@ -1,5 +1,6 @@
 //! Scans: filters from Python, and plans back to it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -139,9 +140,18 @@ impl Scan {
         Ok(PruningReport { skipped_by_partition, skipped_by_statistics, columns })
     }
 
-    fn hits_by(&self, py: Python<'_>, deletes: &Self) -> PyResult<(PathSet, PathSet, bool)> {
+    fn hits_by(
+        &self,
+        py: Python<'_>,
+        deletes: &Self,
+    ) -> PyResult<(PathSet, PathSet, bool, BTreeSet<i64>)> {
         let hits = detached(py, || self.scan.hits_by(&deletes.scan))?;
-        Ok((hits.by_position.into(), hits.by_equality.into(), hits.has_local_equalities))
+        Ok((
+            hits.by_position.into(),
+            hits.by_equality.into(),
+            hits.has_local_equalities,
+            hits.equality_ids,
+        ))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -183,6 +183,20 @@ impl DeleteIndex {
         &files[files.partition_point(|file| self.files[*file].reach < sequence_number)..]
     }
 
+    /// Whether a position delete or a vector may apply to a data file, and whether an equality
+    /// delete does. The deletes may be of several snapshots, and so contradict each other.
+    pub fn reaches(&self, batch: &Batch, row: usize) -> (bool, bool) {
+        let (path, sequence_number) = (batch.path(row), sequence_number(&batch.rows, row));
+        let (mut key, mut files) = (Vec::new(), self.for_one_file(path).to_vec());
+        batch.partition_key(row, &mut key);
+        let partition = self.partitions.get(&key[..]);
+        if let Some(partition) = partition {
+            self.by_partition[*partition].find(path, sequence_number, &mut files);
+        }
+        let mut scopes = [0].into_iter().chain(partition.map(|it| it + 1));
+        (!files.is_empty(), scopes.any(|scope| !self.newer(scope, sequence_number).is_empty()))
+    }
+
     pub fn find(&self, batch: &Batch, row: usize, applying: &mut Applying) -> Result<()> {
         let Applying { files: found, scopes, key } = applying;
         found.clear();

@@ -1,10 +1,10 @@
 //! Prunes manifests and entries by a scan's filter.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Paths;
 use super::deletes;
-use super::deletes::Applying;
 use super::deletes::DeleteIndex;
 use super::selection::Selection;
 use crate::columns::batch::Batch;
@@ -29,6 +29,8 @@ pub struct Hits {
     pub by_equality: Paths,
     /// Whether any of the deletes is an equality delete for one partition.
     pub has_local_equalities: bool,
+    /// The fields that any equality delete compares.
+    pub equality_ids: BTreeSet<i64>,
 }
 
 impl Scan {
@@ -111,21 +113,29 @@ impl Scan {
 
     /// This scan's data files that the other's deletes apply to.
     pub fn hits_by(&self, other: &Self) -> Result<Hits> {
-        let deletes = other.delete_entries(FieldSet::default(), None, &mut Budget::default())?;
+        let deletes = other.delete_entries(
+            FieldSet::of([entry::EQUALITY_IDS]),
+            None,
+            &mut Budget::default(),
+        )?;
         if deletes.is_empty() {
             return Ok(Hits::default());
         }
         let index = DeleteIndex::new(&deletes, &other.selection.partitioning)?;
         let has_local_equalities = index.scopes[1..].iter().any(|it| !it.is_empty());
-        let (mut hits, mut found) =
-            (Hits { has_local_equalities, ..Hits::default() }, Applying::default());
+        let rows = deletes.iter().flat_map(|it| {
+            (0..it.rows.count).filter_map(|row| it.rows[entry::EQUALITY_IDS].items(row))
+        });
+        let equality_ids =
+            rows.flat_map(|(ids, range)| range.filter_map(|at| ids.long(at))).collect();
+        let mut hits = Hits { has_local_equalities, equality_ids, ..Hits::default() };
         for wave in self.data_waves(FieldSet::of(deletes::DATA_COLUMNS))? {
             for batch in wave? {
                 for row in 0..batch.rows.count {
-                    index.find(&batch, row, &mut found)?;
+                    let (by_position, by_equality) = index.reaches(&batch, row);
                     let path = || batch.path(row).into();
-                    hits.by_position.extend((!found.files.is_empty()).then(path));
-                    hits.by_equality.extend((!found.scopes.is_empty()).then(path));
+                    hits.by_position.extend(by_position.then(path));
+                    hits.by_equality.extend(by_equality.then(path));
                 }
             }
         }

@@ -111,5 +111,6 @@ def test_maintain_goes_on_after_a_table_that_fails(catalog, table, options):
         ("db.inner.u", False),
     ]
     assert shown["db.t"]["expiry"]["snapshots_expired"] == 3
+    assert shown["db.t"]["compaction"]["snapshot_ids"] == []
     assert done.exit_code == 1 and "2 maintained, 2 failed" in done.stderr
     assert CliRunner().invoke(command, [*options, "maintain", "db.t", "--yes"]).exit_code == 0

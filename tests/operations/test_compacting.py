@@ -353,3 +353,52 @@ def test_an_expiry_tells_which_rules_keep_snapshots(catalog):
         "among the last 2 of a branch (retain_last)": 2,
         "younger than 5 days (history.expire.max-snapshot-age-ms)": 3,
     }
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_two_deletes_on_one_file_meanwhile(catalog, version):
+    table = created(catalog, version)
+    table.append(rows([30, 33, 36]))
+    event = Meanwhile(lambda: [other(table).delete(f"id = {it}") for it in (30, 33)])
+    assert floeberg.rewrite_data_files(table, executor=event).groups_left_out == 1
+    assert ids(table) == [*range(30), 36]
+
+
+@pytest.mark.parametrize("is_racing", [False, True])
+def test_a_file_that_is_listed_twice_keeps_both_entries(catalog, is_racing):
+    table = created(catalog)
+    path = files_of(table)[0]["file_path"]
+
+    def add_again():
+        handle = other(table)
+        handle.update_spec().remove_field("part").commit()
+        handle.add_files([path], check_duplicate_files=False)
+
+    if not is_racing:
+        add_again()
+    floeberg.rewrite_data_files(
+        table, row_filter="id >= 0", executor=Meanwhile(add_again if is_racing else tuple)
+    )
+    assert len(ids(table)) == 32
+
+
+def test_an_equality_delete_on_a_dropped_column_meanwhile(catalog):
+    table = catalog.create_table("db.t", SCHEMA)
+    table.append(rows(range(6)))
+    stale = other(table)
+    table.update_schema().delete_column("part").commit()
+    keys = pa.table([[1]], stale.schema().select("part").as_arrow())
+    event = Meanwhile(
+        lambda: deletes.commit(other(table), deletes.equality_delete(stale, keys, [2]))
+    )
+    assert floeberg.rewrite_data_files(table, rewrite_all=True, executor=event).groups_left_out == 1
+    assert ids(table) == [0, 2, 3, 5]
+
+
+def test_a_branch_that_was_removed_stays_away(catalog):
+    table = created(catalog, appends=1)
+    delete_by_key(table, 1, deletes.Record(7))
+    table.manage_snapshots().create_branch(table.current_snapshot().snapshot_id, "b").commit()
+    plan = compact.plan_compaction(table, compact.Options(branch="b"))
+    table.manage_snapshots().remove_branch("b").commit()
+    assert not compact.execute(table, plan, None, print).snapshot_ids and "b" not in table.refs()

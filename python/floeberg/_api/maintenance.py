@@ -71,11 +71,11 @@ def rewrite_data_files(
     Example:
         >>> floeberg.rewrite_data_files(table, sort_by=["id"], rewrite_all=True)
     """
-    from floeberg._operations import compact
+    from floeberg._operations.compact import Options, compact
 
     require("Table", table)
-    plan = compact.plan_compaction(table, compact.Options(row_filter, sort_by, rewrite_all, branch))
-    return compact.preview(plan) if dry_run else compact.execute(table, plan, executor)
+    options = Options(row_filter, sort_by, rewrite_all, branch)
+    return compact(table, options, executor, dry_run=dry_run)
 
 
 def rewrite_manifests(

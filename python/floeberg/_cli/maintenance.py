@@ -16,7 +16,8 @@ from floeberg._api import maintenance
 from floeberg._cli import output
 from floeberg._cli.many_tables import maintain_tables
 from floeberg._cli.settings import Settings
-from floeberg._operations import compact, expire, sweep
+from floeberg._operations import expire, sweep
+from floeberg._operations.compact import Options, compact
 from floeberg._operations.guards import check_may_change
 from floeberg._results import CompactionResult, ExpireResult, OrphanResult, Report
 
@@ -83,9 +84,8 @@ def compact_command(
     loaded = settings.table(table)
     names = [name.strip() for name in sort_by.split(",")] if sort_by else None
     with output.watching() as watch:
-        progress = watch("Compacting")
-        plan = compact.plan_compaction(loaded, compact.Options(sort_by=names, **options))
-        result = compact.preview(plan) if dry_run else compact.execute(loaded, plan, None, progress)
+        chosen = Options(sort_by=names, **options)
+        result = compact(loaded, chosen, None, watch("Compacting"), dry_run=dry_run)
     _report(settings, result)
 
 

@@ -92,7 +92,7 @@ def plain(value: Any) -> Any:
             return value
         case dict():
             return {key: plain(item) for key, item in value.items()}
-        case list():
+        case list() | tuple():
             return [plain(item) for item in value]
         case bytes():
             return value.hex()

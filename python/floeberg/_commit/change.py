@@ -107,6 +107,8 @@ class Expectations(NamedTuple):
     allows_deletes: bool = False
     # They have added no equality delete for one partition, while these files' rows change theirs.
     moved: _native.PathSet = NO_PATHS
+    # Nor one that compares other fields than these, which are all that the added files have.
+    written_fields: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ def check_conflicts(change: Change, view: View) -> None:
         _refuse(gone, "Deleted data files were found matching the filter")
     if removed:
         _refuse(landed.gone(removed), "Data files were concurrently deleted")
+        _refuse(landed.listed_again(removed), "Data files were concurrently added again")
         _refuse(landed.hit(removed), "Cannot commit, found new delete for replace data file")
     if expected.rows_without_ids and landed.has_given_ids():
         raise ValidationException("The rows that were written again have got row ids meanwhile")
@@ -64,7 +65,9 @@ def changed_files(change: Change, view: View) -> set[str]:
         return set(paths.sorted())
     if change.expectations.rows_without_ids and landed.has_given_ids():
         return set(paths.sorted())
-    return {*landed.gone(paths), *landed.hit(paths)} if landed.snapshots else set()
+    if not landed.snapshots:
+        return set()
+    return {*landed.gone(paths), *landed.listed_again(paths), *landed.hit(paths)}
 
 
 class _Landed:
@@ -93,14 +96,18 @@ class _Landed:
     def gone(self, paths: _native.PathSet) -> list[str]:
         return self.written(_REMOVING_DATA, "deleted", None, paths=paths).paths("data")
 
+    def listed_again(self, paths: _native.PathSet) -> list[str]:
+        """A file goes by its path, and would take such an entry along."""
+        return self.written(_ADDING_DATA, "live", None, paths=paths).paths("data")
+
     def hit(self, paths: _native.PathSet) -> list[str]:
         """By a delete, whatever rows it is for: what replaces the file would bring them back."""
         own = select(self._view.metadata, manifests_of(self._view.store, [self._head]), paths=paths)
-        by_position, by_equality, has_local = own.hits_by(
-            self.written(_ADDING_DELETES, "live", None)
-        )
+        deletes, expected = self.written(_ADDING_DELETES, "live", None), self._change.expectations
+        by_position, by_equality, has_local, compared = own.hits_by(deletes)
         if self._change.data_sequence_number is not None:
-            by_equality = self._change.expectations.moved if has_local else NO_PATHS
+            by_equality = NO_PATHS if compared <= expected.written_fields else by_equality
+            by_equality |= expected.moved if has_local else NO_PATHS
         return (by_position | by_equality).sorted()
 
     def has_given_ids(self) -> bool:

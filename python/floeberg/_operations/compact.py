@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 from pyiceberg.expressions import AlwaysTrue, BooleanExpression
+from pyiceberg.schema import index_by_id
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation
@@ -39,7 +40,7 @@ from floeberg._operations.rewrite_manifests import head_of
 from floeberg._results import CompactionResult
 from floeberg._storage.deleting import delete_files
 from floeberg._storage.manifests import manifests_of
-from floeberg._storage.store import Store
+from floeberg._storage.store import Store, one_job
 
 # A killed job loses about this much of its finished work.
 _COMMIT_SECONDS = 30.0
@@ -66,13 +67,26 @@ class CompactionPlan(NamedTuple):
     awaits_row_ids: bool
 
 
+@one_job()
+def compact(
+    table: Table,
+    options: Options,
+    executor: Executor | None = None,
+    progress: Progress = lambda done, total: None,
+    *,
+    dry_run: bool = False,
+) -> CompactionResult:
+    plan = plan_compaction(table, options)
+    return preview(plan) if dry_run else execute(table, plan, executor, progress)
+
+
 def plan_compaction(table: Table, options: Options) -> CompactionPlan:
     return catalog.despite_expiry(catalog.latest(table), lambda it: _plan(it, options))
 
 
 def _plan(table: Table, options: Options) -> CompactionPlan:
     metadata = table.metadata
-    view = View(metadata, metadata, Store(table.io, remembers=True))
+    view = View(metadata, metadata, Store(table.io))
     head, order = head_of(view, options.branch), _order_of(metadata, options.sort_by)
     expression = AlwaysTrue() if options.row_filter is None else parsed(options.row_filter)
     row_filter = bind(expression, [metadata.schema()], case_sensitive=True)
@@ -121,8 +135,8 @@ def preview(plan: CompactionPlan) -> CompactionResult:
 def execute(
     table: Table,
     plan: CompactionPlan,
-    executor: Executor | None = None,
-    progress: Progress = lambda done, total: None,
+    executor: Executor | None,
+    progress: Progress,
 ) -> CompactionResult:
     check_may_change(table)
     run = _Run(table)
@@ -182,7 +196,7 @@ class _Run:
             nonlocal changed
             changed = changed_files(_change_of(plan, [group for group, _ in done]), view)
             kept = [it for it in done if changed.isdisjoint(it[0].paths)]
-            if done and not kept:
+            if (done and not kept) or view.head(plan.options.branch) is None:
                 return Step()
             change = replace(
                 _change_of(plan, [group for group, _ in kept]),
@@ -226,6 +240,7 @@ def _change_of(plan: CompactionPlan, groups: Sequence[Group]) -> Change:
     expected = Expectations(
         rows_without_ids=any(map(_lacks_ids, groups)),
         moved=paths([it for it in groups if it.moves_rows]),
+        written_fields=frozenset(index_by_id(plan.job.metadata.schema())),
     )
     return replace(
         plan.change, removed=Removal(paths(groups), sweeps_deletes=True), expectations=expected

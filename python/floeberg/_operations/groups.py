@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from concurrent import futures
 from typing import NamedTuple
@@ -30,7 +31,7 @@ from floeberg._operations.read import (
 from floeberg._operations.write import writing
 from floeberg._storage import concurrency
 from floeberg._storage.deleting import delete_files
-from floeberg._storage.store import Store
+from floeberg._storage.store import Store, one_job
 
 # Small groups run side by side. Each counts so many times its size against the bytes in flight,
 # since it is held decoded.
@@ -83,12 +84,18 @@ def plan_groups(
 ) -> list[Group]:
     chosen = select(metadata, manifests, row_filter)
     reads = plan_reads(metadata, chosen, "change", select(metadata, manifests))
-    groups = reads.groups(_rules(metadata, takes_all=takes_all, lists_files=True))
+    planned = reads.groups(_rules(metadata, takes_all=takes_all, lists_files=True))
     deletes = delete_set_of(reads)
-    return [
+    groups = [
         Group(task_of([DataFileRead(*it) for it in files], deletes), size, moves_rows)
-        for _, size, moves_rows, files in groups
+        for _, size, moves_rows, files in planned
     ]
+    if not groups:
+        return []
+    # A file goes by its path. If it is listed twice, one group must have both entries.
+    paths = _native.PathSet([path for group in groups for path in group.paths])
+    listed = Counter(select(metadata, manifests, paths=paths).paths("data"))
+    return [it for it in groups if all(listed[path] == n for path, n in Counter(it.paths).items())]
 
 
 def count_files_to_compact(metadata: TableMetadata, scan: _native.Scan) -> int:
@@ -96,6 +103,7 @@ def count_files_to_compact(metadata: TableMetadata, scan: _native.Scan) -> int:
     return sum(count for count, *_ in plan_reads(metadata, scan, "change").groups(rules))
 
 
+@one_job(remembers=False)
 def rewrite_group(job: Job, group: Group) -> Output:
     """Either all of its new files are stored, or none stays."""
     metadata, store, lineage = job.metadata, Store(job.io), lineage_columns(job.metadata)

@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 from pyiceberg.table import Table
-from pyiceberg.table.metadata import TableMetadata
 
 from floeberg import _native
 from floeberg._bridge import inspect_schemas, properties
@@ -24,17 +23,18 @@ from floeberg._operations.rewrite_manifests import count_regroupable
 from floeberg._results import Advice, Health, PartitionSize, size_text
 from floeberg._storage.listing import list_folder
 from floeberg._storage.manifests import manifests_of
-from floeberg._storage.store import Store
+from floeberg._storage.store import Store, one_job
 
 _PARTITIONS_SHOWN = 5
 _MANY_DELETES = 10
 _BYTES = "total_data_file_size_in_bytes"
 
 
+@one_job()
 def examine(table: Table) -> Health:
     table = catalog.latest(table)
     metadata = table.metadata
-    view = View(metadata, metadata, Store(table.io, remembers=True))
+    view = View(metadata, metadata, Store(table.io))
     manifests = manifests_of(view.store, [metadata.current_snapshot()])
     lengths = list(manifests.lengths().values())
     partition = table_partition(metadata, manifests.spec_ids)
@@ -72,7 +72,7 @@ def examine(table: Table) -> Health:
         "expirable_files": len(pa.table(expiry.files)) if expiry else 0,
         "expirable_bytes": expiry.bytes_freed if expiry else 0,
     }
-    return Health(**figures, advice=tuple(_advice(Health(**figures, advice=()), metadata)))
+    return Health(**figures, advice=tuple(_advice(Health(**figures, advice=()), table)))
 
 
 def _largest(partitions: pa.Table) -> Iterator[PartitionSize]:
@@ -95,7 +95,7 @@ def _old_metadata_sizes(table: Table) -> list[int] | None:
     return [folder.describe(at).size for at in old]
 
 
-def _advice(health: Health, metadata: TableMetadata) -> Iterator[Advice]:
+def _advice(health: Health, table: Table) -> Iterator[Advice]:
     """First what `maintain` does, in its order."""
     if health.files_to_compact:
         yield Advice(
@@ -110,8 +110,10 @@ def _advice(health: Health, metadata: TableMetadata) -> Iterator[Advice]:
     if health.expirable_snapshots or health.expirable_files:
         freed = size_text(health.expirable_bytes)
         yield Advice("expire", f"remove {health.expirable_snapshots:,} snapshots and free {freed}")
+    metadata = table.metadata
+    is_swept = collects_garbage(table) and table.metadata_location.startswith(metadata.location)
     old_files, kept = health.old_metadata_files or 0, properties.METADATA_FILES_KEPT.of(metadata)
-    if (unlisted := old_files - len(metadata.metadata_log)) > 0:
+    if is_swept and (unlisted := old_files - len(metadata.metadata_log)) > 0:
         yield Advice(
             "orphans", f"delete {unlisted:,} old metadata files, once they are three days old"
         )
