@@ -89,7 +89,7 @@ def test_manifests_are_fetched_at_the_same_time():
     assert len(routed(table.scan().plan_files)) == 4 and not together.broken
 
 
-@pytest.mark.parametrize(("listed_length", "most_ahead"), [(1000, 3), (0, 8)])
+@pytest.mark.parametrize(("listed_length", "most_ahead"), [(1000, 3), (0, 16)])
 def test_the_bytes_in_flight_are_bounded(monkeypatch, listed_length, most_ahead):
     monkeypatch.setattr(concurrency, "BYTES_IN_FLIGHT", 3000)
     io, asked = many_manifests(0).io, []
@@ -101,7 +101,7 @@ def test_the_bytes_in_flight_are_bounded(monkeypatch, listed_length, most_ahead)
     )
     # The next file is looked up before there is room to fetch it.
     ahead = [len(asked) - given for given in range(60) if next(downloads)]
-    assert len(ahead) == 60 and max(ahead[1:]) <= most_ahead + 3 and max(ahead[12:]) <= 4
+    assert len(ahead) == 60 and max(ahead[1:]) <= most_ahead + 3 and max(ahead[20:]) <= 4
 
 
 def test_a_custom_file_io_is_never_bypassed(catalog):

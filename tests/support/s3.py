@@ -6,19 +6,37 @@ import boto3
 import pytest
 from moto.server import DomainDispatcherApplication, create_backend_app
 from pyiceberg.catalog.sql import SqlCatalog
+from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
 KEYS = {"access-key-id": "test", "secret-access-key": "test", "region": "us-east-1"}
 
 
+class Requests(list):
+    """The method and path of each. A test may set `fault`, to answer one in moto's place."""
+
+    fault = None
+
+
 @pytest.fixture(scope="session")
 def s3():
     """moto's server on loopback, and the requests that it has had."""
-    moto, requests = DomainDispatcherApplication(create_backend_app), []
+    moto, requests, lock = (
+        DomainDispatcherApplication(create_backend_app),
+        Requests(),
+        threading.Lock(),
+    )
 
     def application(environment, respond):
-        requests.append((environment["REQUEST_METHOD"], environment["PATH_INFO"]))
-        return moto(environment, respond)
+        with lock:
+            requests.append((environment["REQUEST_METHOD"], environment["PATH_INFO"]))
+            error = requests.fault and requests.fault()
+        if not error:
+            return moto(environment, respond)
+        Request(environment).get_data()
+        status, code = error
+        answer = Response(f"<Error><Code>{code}</Code><Message>{code}</Message></Error>", status)
+        return answer(environment, respond)
 
     server = make_server("127.0.0.1", 0, application, threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -1,9 +1,13 @@
 """What lies under PyIceberg's two stock `FileIO`s."""
 
+import copy
+import functools
+import json
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pyiceberg.io import FileIO
+from pyiceberg.io import FileIO, InputFile, OutputFile
 
 _STOCK_FILE_IO = {"pyiceberg.io.pyarrow.PyArrowFileIO", "pyiceberg.io.fsspec.FsspecFileIO"}
 
@@ -47,3 +51,35 @@ def place_of(io: FileIO, location: str) -> Place | None:
 
 def is_s3fs(system: object) -> bool:
     return type(system).__module__ == "s3fs.core"
+
+
+def s3fs_place_of(file: InputFile) -> Place | None:
+    """Of a stock file on s3fs."""
+    system = getattr(file, "_fs", None)
+    if type(file).__module__ != "pyiceberg.io.fsspec" or not is_s3fs(system):
+        return None
+    return Place(system, file.location)
+
+
+def with_single_requests(io: FileIO, file: OutputFile) -> OutputFile:
+    """PyArrow begins an upload in parts even for a few bytes, unless it is told to wait and see.
+
+    The file gets a twin of its file system that is told so. Other callers keep theirs.
+    """
+    system: Any = getattr(file, "_filesystem", None)
+    # A file system does not tell its strategy for retries, so a twin would lose a chosen one.
+    is_plain = is_stock(io) and "s3.retry-strategy-impl" not in io.properties
+    if not is_plain or type(system).__name__ != "S3FileSystem":
+        return file
+    make, (options,) = system.__reduce__()
+    if options.get("allow_delayed_open", True) or options["default_metadata"]:
+        return file
+    twin: Any = copy.copy(file)
+    twin._filesystem = _twin(make, json.dumps(options | {"allow_delayed_open": True}), os.getpid())
+    return twin  # type: ignore[no-any-return]
+
+
+@functools.lru_cache(maxsize=8)
+def _twin(make: Callable[[Any], object], options: str, process: int) -> object:
+    """It keeps its connections from one commit to the next, but not across a fork."""
+    return make(json.loads(options))

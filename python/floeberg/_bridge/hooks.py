@@ -105,6 +105,7 @@ HOOKS = [
     *_hooks(
         "metadata",
         "serializers",
+        read_metadata="FromInputFile.table_metadata(input_file, encoding)",
         write_metadata="ToOutputFile.table_metadata(metadata, output_file, overwrite)",
     ),
     *_hooks(

@@ -8,31 +8,44 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import io
+import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pyiceberg.catalog import MetastoreCatalog
 from pyiceberg.catalog.noop import NoopCatalog
-from pyiceberg.io import OutputFile
-from pyiceberg.serializers import Compressor, FromInputFile
+from pyiceberg.io import FileIO, InputFile, OutputFile
+from pyiceberg.serializers import Compressor, FromByteStream, FromInputFile
 from pyiceberg.table import StagedTable, Table
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 from pyiceberg.table.update import RemoveSnapshotsUpdate, TableRequirement, TableUpdate
 from pyiceberg.utils.config import Config
 
-from floeberg._bridge import patching, transactions
+from floeberg import _native
+from floeberg._bridge import file_systems, patching, transactions
 from floeberg._bridge.hooks import Original
 from floeberg._commit import metadata_file, version3
 from floeberg._commit.updates import check_ids_are_free, updated
+from floeberg._storage import requests
 
 T = TypeVar("T")
 
 _LOADING_MODE = "snapshot-loading-mode"
 _BEFORE_THE_SWAP = "floeberg_could_not_store_metadata"
 
-# The metadata of the handle that is being loaded or committed. No other shares its snapshots.
-_at_hand: ContextVar[TableMetadata | None] = ContextVar("at_hand", default=None)
+_UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class _Handle(NamedTuple):
+    metadata: TableMetadata
+    io: FileIO
+
+
+# The one that is being loaded or committed. No other shares its snapshots.
+_at_hand: ContextVar[_Handle | None] = ContextVar("at_hand", default=None)
 
 
 def has_catalog(table: Table) -> bool:
@@ -130,10 +143,11 @@ def check_may_commit(table: Table) -> None:
 
 @contextlib.contextmanager
 def _hooked(table: Table) -> Iterator[None]:
-    token = _at_hand.set(table.metadata)
+    token = _at_hand.set(_Handle(table.metadata, table.io))
     try:
         with patching.borrowed(
             update_in_catalog=update_in_catalog,
+            read_metadata=read_metadata,
             parse_metadata=parse_metadata,
             write_metadata=write_metadata,
         ):
@@ -162,10 +176,27 @@ def update_in_catalog(
     return metadata
 
 
+def read_metadata(_: Original, input_file: InputFile, encoding: str = "utf-8") -> TableMetadata:
+    """The catalog has said where the file is. If the handle has it, it is not fetched again."""
+    location, handle = input_file.location, _at_hand.get()
+    is_remote = not _native.local_path(location)
+    if handle and is_remote and (text := metadata_file.text_at(location, handle.metadata)):
+        metadata = TableMetadataUtil.parse_raw(text)
+    else:
+        stream, compressor = (
+            io.BytesIO(requests.read(input_file)),
+            Compressor.get_compressor(location),
+        )
+        metadata = FromByteStream.table_metadata(stream, encoding, compressor)
+    metadata_file.note_location(metadata, location)
+    return metadata
+
+
 def parse_metadata(original: Original, data: Any) -> Any:
     if not isinstance(data, str):
         return original(data)
-    return metadata_file.parse(data, original, _at_hand.get())
+    handle = _at_hand.get()
+    return metadata_file.parse(data, original, handle.metadata if handle else None)
 
 
 def write_metadata(
@@ -176,12 +207,17 @@ def write_metadata(
     exclude_none = not Config().get_bool("legacy-current-snapshot-id")
     text = metadata_file.dump(metadata, exclude_none=exclude_none, **more)
     data = Compressor.get_compressor(output_file.location).bytes_compressor()(text.encode())
+    if handle := _at_hand.get():
+        output_file = file_systems.with_single_requests(handle.io, output_file)
+        # No other file has such a name, so there is no need to ask.
+        overwrite = overwrite or bool(_UUID.search(posixpath.basename(output_file.location)))
     try:
         with output_file.create(overwrite=overwrite) as stream:
             stream.write(data)
     except Exception as error:
         vars(error)[_BEFORE_THE_SWAP] = True
         raise
+    metadata_file.note_location(metadata, output_file.location)
 
 
 def came_before_the_swap(error: Exception) -> bool:

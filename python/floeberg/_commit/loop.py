@@ -166,7 +166,7 @@ def files_gone_on_error(draft: Draft) -> Iterator[None]:
 
 
 def extended(table: Table, draft: Draft, step: Step, replay: Replay = Draft.on) -> Draft:
-    """The draft with one more step, all of whose files are stored."""
+    """The draft with one more step. Its files may still be on their way."""
     try:
         draft = draft.with_step(step)
     except FileNotFoundError:
@@ -174,7 +174,6 @@ def extended(table: Table, draft: Draft, step: Step, replay: Replay = Draft.on) 
         if (now := catalog.refresh(table)) == draft.base:
             raise
         draft = caught_up(table, draft.with_unapplied(step), now, replay)
-    draft.store.flush()
     return draft
 
 

@@ -34,6 +34,8 @@ class _Text(NamedTuple):
     histories: dict[str, _Items]
     # The JSON of each other member. None while an update has no file yet.
     others: dict[str, str] | None
+    # Of the file, if it is known.
+    location: str | None = None
 
 
 # By the `id` of a metadata object, for as long as it lives.
@@ -44,6 +46,20 @@ def _keep(metadata: TableMetadata, text: _Text) -> None:
     if id(metadata) not in _texts:
         weakref.finalize(metadata, _texts.pop, id(metadata), None)
     _texts[id(metadata)] = text
+
+
+def note_location(metadata: TableMetadata, location: str) -> None:
+    """Of the file that it has just been parsed from, or stored in."""
+    if text := _texts.get(id(metadata)):
+        _texts[id(metadata)] = text._replace(location=location)
+
+
+def text_at(location: str, metadata: TableMetadata) -> str | None:
+    """That of the file, if this metadata is from there. Iceberg never changes such a file."""
+    text = _texts.get(id(metadata))
+    if text is None or text.location != location or text.others is None:
+        return None
+    return _joined(text.others | {key: f"[{it.text}]" for key, it in text.histories.items()})
 
 
 def note_update(metadata: TableMetadata, base: TableMetadata) -> None:

@@ -70,11 +70,12 @@ def _pinned(transaction: Transaction, state: _State) -> Draft:
 
 
 def metadata_of(transaction: Transaction) -> TableMetadata:
-    """For a caller, who may change it."""
+    """For a caller, who may change it, and read the files that it names."""
     # Without the lock, since PyIceberg's producers ask from its worker threads.
     if (state := vars(transaction).get("_floeberg")) and (lent := state.lent):
         return lent  # type: ignore[no-any-return]
     with _locked(transaction) as state:
+        state.draft.store.flush()
         return updates.own_copy(state.draft.metadata)
 
 
@@ -107,10 +108,8 @@ def _add_step(transaction: Transaction, operation: Callable[[View], Step]) -> No
         with _locked(transaction) as state:
             store = _pinned(transaction, state).store
             draft = loop.extended(table, replace(state.draft, store=read.store), step, replay)
-            store.io = read.store.io
-            store.written += read.store.written
+            store.take_over(read.store)
             _set_draft(transaction, state, replace(draft, store=store))
-            read.store.written.clear()
 
 
 def commit(transaction: Transaction) -> Table:
@@ -178,6 +177,7 @@ def _state_of(transaction: Transaction) -> _State:
     if new.updates or new.requirements:
         if not state.is_pinned:
             catalog.check_may_commit(table)
+        state.draft.store.flush()
         draft = with_staged(table, state.draft, new, functools.partial(_produced, transaction))
         state.is_pinned = True
         _set_draft(transaction, state, draft)

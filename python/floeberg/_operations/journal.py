@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyiceberg.table import Table
 
 from floeberg._storage.deleting import delete_files
-from floeberg._storage.store import Store, write
+from floeberg._storage.requests import output_at, read, write
 
 _NAME = "_floeberg-expiry.json"
 
@@ -25,7 +25,7 @@ def read_journal(table: Table) -> Journal:
     key to those who may not list.
     """
     with contextlib.suppress(OSError, ValueError):
-        match json.loads(Store(table.io).get(_location(table))):
+        match json.loads(read(table.io.new_input(_location(table)))):
             case {"table": str(uuid), "lists": list(lists), "statistics": dict(statistics)}:
                 is_sound = all(isinstance(it, str) for it in lists) and all(
                     isinstance(size, int) for size in statistics.values()
@@ -37,7 +37,7 @@ def read_journal(table: Table) -> Journal:
 
 def write_journal(table: Table, journal: Journal) -> None:
     text = json.dumps({"table": str(table.metadata.table_uuid), **journal._asdict()})
-    write(table.io.new_output(_location(table)), text.encode())
+    write(output_at(table.io, _location(table)), text.encode())
 
 
 def remove_journal(table: Table) -> None:

@@ -113,7 +113,7 @@ class RowReader:
 
     def started(self, request: _native.RowRequest, files: Files) -> _native.RowReader:
         """For what takes the rows in Rust."""
-        self.native.start(request, files, "stream")
+        self.native.start(request, files, "piped")
         return self.native
 
     def _runs(

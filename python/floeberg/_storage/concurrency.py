@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 BYTES_IN_FLIGHT = 64 << 20
 _REQUESTS = 32
 # A caller may want only the first results, so a map starts with few calls.
-_FIRST_REQUESTS = 8
+_FIRST_REQUESTS = 16
 
 
 def concurrent_requests() -> int:

@@ -2,41 +2,57 @@
 
 from __future__ import annotations
 
-import errno
+import contextlib
 import functools
 import os
-import shutil
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
-from pyiceberg.io import FileIO, InputFile, OutputFile
+from pyiceberg.io import FileIO, InputFile
 
 from floeberg import _native
 from floeberg._bridge import file_systems
 from floeberg._bridge.source import load
 from floeberg._bridge.types import FileRequest
-from floeberg._storage import concurrency
+from floeberg._storage import concurrency, requests
 
 # Fewer files do not repay building a client of their own.
 _FILES_PER_CLIENT = 25
 # What a store that remembers may hold.
 _HELD_BYTES = 64 << 20
-_COPY_BYTES = 8 << 20
+_STEPS_IN_FLIGHT = 16
+
+# A whole file's location, or that with the start and the length of a range.
+_Key: TypeAlias = str | tuple[str, int, int | None]
 
 
 @dataclass
 class _Memory:
     room: int
-    files: dict[str, bytes] = field(default_factory=dict)
+    files: dict[_Key, bytes] = field(default_factory=dict)
+
+
+_memory_of_job: ContextVar[_Memory | None] = ContextVar("memory_of_job", default=None)
+
+
+@contextlib.contextmanager
+def one_job(*, remembers: bool = True) -> Iterator[None]:
+    """All stores that this thread makes meanwhile remember together, or not at all."""
+    token = _memory_of_job.set(_Memory(_HELD_BYTES if remembers else 0))
+    try:
+        yield
+    finally:
+        _memory_of_job.reset(token)
 
 
 class Store:
     """The files of one call, or of one transaction. Rust gets through it what is not local.
 
-    Iceberg never changes a file, so a store that `remembers` gets none twice, nor one that it put.
+    Iceberg never changes a file, so a store that `remembers` gets none twice, nor one that it put,
+    as far as they fit its memory.
     """
 
     def __init__(self, io: FileIO, *, remembers: bool = False) -> None:
@@ -45,9 +61,11 @@ class Store:
         self.written: list[str] = []
         # Those of them that a pickled copy of the transaction may commit too.
         self.shared: frozenset[str] = frozenset()
-        self.memory = _Memory(_HELD_BYTES if remembers else 0)
+        self.memory = _memory_of_job.get() or _Memory(_HELD_BYTES if remembers else 0)
         self._uploads: concurrency.Tasks[None] | None = None
         self._unheld_uploads: set[str] = set()
+        self._earlier_uploads: list[concurrency.Tasks[None]] = []
+        self._failure: BaseException | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         self.flush()
@@ -74,12 +92,12 @@ class Store:
             return load(path).data
         return next(self.fetch([FileRequest(location=location, length=None, start=None)]))
 
-    def fetch(self, requests: list[FileRequest]) -> Iterator[bytes]:
+    def fetch(self, wanted: list[FileRequest]) -> Iterator[bytes]:
         """The files in order, each fetched ahead of need."""
-        if any(request["location"] in self._unheld_uploads for request in requests):
+        if any(request["location"] in self._unheld_uploads for request in wanted):
             self.flush()
         # Rust holds the iterator where the collector cannot see it, so it must close no cycle.
-        return _downloads(weakref.proxy(self), requests)
+        return _downloads(weakref.proxy(self), wanted)
 
     def put(self, location: str, data: bytes) -> None:
         """The file may be stored only when `flush` returns."""
@@ -88,18 +106,18 @@ class Store:
 
     def upload(self, location: str, data: bytes) -> None:
         """Of a file that is among the written ones."""
-        file = self.io.new_output(location)
+        file = requests.output_at(self.io, location)
         if self.local_path(location):
-            write(file, data)
+            requests.write(file, data)
             return
         if not self.hold(location, data):
             self._unheld_uploads.add(location)
-        self._start_upload(functools.partial(write, file, data), len(data))
+        self._start_upload(functools.partial(requests.write, file, data), len(data))
 
     def upload_and_remove(self, location: str, path: str) -> None:
         self._unheld_uploads.add(location)
-        file = self.io.new_output(location)
-        self._start_upload(functools.partial(_move, path, file), os.path.getsize(path))
+        file = requests.output_at(self.io, location)
+        self._start_upload(functools.partial(requests.move, path, file), os.path.getsize(path))
 
     def _start_upload(self, upload: Callable[[], None], size: int) -> None:
         if self._uploads is None:
@@ -108,8 +126,32 @@ class Store:
             self._uploads.take()
         self._uploads.start(upload, size)
 
+    def take_over(self, step: Store) -> None:
+        """The files of a step, and its uploads. They may go on beside later steps, as long as those
+        can read the files from memory."""
+        if step._unheld_uploads:
+            step.flush()
+        self.io = step.io
+        self.written += step.written
+        self._earlier_uploads += [step._uploads] if step._uploads else []
+        step.written, step._uploads = [], None
+        _unflushed.add(self)
+        if len(self._earlier_uploads) > _STEPS_IN_FLIGHT:
+            self.flush()
+
     def flush(self) -> None:
         """Raises if an upload has failed. Either way, none is still running afterwards."""
+        try:
+            while self._earlier_uploads:
+                while self._earlier_uploads[0]:
+                    self._earlier_uploads[0].take()
+                self._earlier_uploads.pop(0).close(wait=True)
+        except BaseException as error:
+            # Its step is a part of the transaction already, so nothing may be committed any more.
+            self._failure = error
+        if self._failure:
+            self.abandon_uploads()
+            raise self._failure
         try:
             while self._uploads:
                 self._uploads.take()
@@ -117,28 +159,30 @@ class Store:
             self.abandon_uploads()
 
     def abandon_uploads(self) -> None:
-        if self._uploads is not None:
-            self._uploads.close(wait=True)
-        self._uploads, self._unheld_uploads = None, set()
+        for uploads in [*self._earlier_uploads, self._uploads]:
+            if uploads is not None:
+                uploads.close(wait=True)
+        self._earlier_uploads, self._uploads, self._unheld_uploads = [], None, set()
 
-    def hold(self, location: str, data: bytes) -> bool:
+    def hold(self, key: _Key, data: bytes) -> bool:
         memory = self.memory
-        if location not in memory.files and len(data) <= memory.room:
-            memory.files[location] = data
+        if key not in memory.files and len(data) <= memory.room:
+            memory.files[key] = data
             memory.room -= len(data)
-        return location in memory.files
+        return key in memory.files
 
     def getter(self, request: FileRequest, *, is_one_of_many: bool) -> Callable[[], bytes]:
         """The file is looked up here: fsspec would build a client for each thread that does so."""
         location, start, length = request["location"], request["start"], request["length"] or 0
-        if (held := self.memory.files.get(location)) is not None:
-            return lambda: held if start is None else held[start : start + length]
-        place = file_systems.place_of(self.io, location) if file_systems.is_stock(self.io) else None
-        if place is None or not file_systems.is_s3fs(place.system):
-            return functools.partial(_read, self.io.new_input(location), start, length)
-        system = self._with_more_connections(place.system) if is_one_of_many else place.system
-        # In one request: to open a file, or to read it in parts, s3fs first asks for its size.
-        return functools.partial(_read_from_s3fs, system, place.path, start, length)
+        if (held := self.memory.files.get(_key_of(request))) is not None:
+            return lambda: held
+        if start is not None and (whole := self.memory.files.get(location)) is not None:
+            return lambda: whole[start : start + length]
+        file = self.io.new_input(location)
+        if is_one_of_many and (place := file_systems.s3fs_place_of(file)):
+            system = self._with_more_connections(place.system)
+            return functools.partial(requests.read_from_s3fs, system, place.path, start, length)
+        return functools.partial(requests.read, file, start, length)
 
     def _with_more_connections(self, system: Any) -> Any:
         """All threads share one s3fs client, which has ten connections. This one has more.
@@ -157,15 +201,19 @@ class Store:
         return concurrency.concurrent_requests()
 
 
-def write(file: OutputFile, data: bytes) -> None:
-    with closing(file.create(overwrite=True)) as stream:
-        stream.write(data)
+def _key_of(request: FileRequest) -> _Key:
+    location, start = request["location"], request["start"]
+    return location if start is None else (location, start, request["length"])
 
 
-def _move(path: str, file: OutputFile) -> None:
-    with open(path, "rb") as source, closing(file.create(overwrite=True)) as stream:
-        shutil.copyfileobj(source, stream, _COPY_BYTES)
-    os.remove(path)
+_unflushed: weakref.WeakSet[Store] = weakref.WeakSet()
+
+
+def flush_all() -> None:
+    """For the open transactions, before PyIceberg's own code may commit them."""
+    for store in list(_unflushed):
+        if store._earlier_uploads:
+            store.flush()
 
 
 def existing(io: FileIO, locations: Iterable[str]) -> list[str]:
@@ -180,35 +228,14 @@ def existing(io: FileIO, locations: Iterable[str]) -> list[str]:
     return [file.location for file, answer in zip(files, answers, strict=True) if answer]
 
 
-def _read(file: InputFile, start: int | None, length: int) -> bytes:
-    """A range comes short where the file ends."""
-    if start is None:
-        return load(file).data
-    with file.open() as stream:
-        stream.seek(0, os.SEEK_END)
-        stream.seek(min(start, stream.tell()))
-        return bytes(stream.read(length))
-
-
-def _read_from_s3fs(system: Any, path: str, start: int | None, length: int) -> bytes:
-    try:
-        end = None if start is None else start + length
-        return bytes(system.cat_file(path, start=start or 0, end=end))
-    except OSError as error:
-        if start and error.errno == errno.EINVAL:  # The file ends before the range.
-            return b""
-        raise
-
-
-def _downloads(store: Store, requests: list[FileRequest]) -> Iterator[bytes]:
+def _downloads(store: Store, wanted: list[FileRequest]) -> Iterator[bytes]:
     # Listed lengths can be wrong: the next ones are taken to be as far off as the worst so far.
     unlisted = 0
-    is_many = len(requests) > _FILES_PER_CLIENT
-    getters = ((store.getter(it, is_one_of_many=is_many), it["length"] or 0) for it in requests)
+    is_many = len(wanted) > _FILES_PER_CLIENT
+    getters = ((store.getter(it, is_one_of_many=is_many), it["length"] or 0) for it in wanted)
     files = concurrency.in_order(lambda it: it[0](), getters, lambda it: it[1] + unlisted)
-    with closing(files):
-        for request, data in zip(requests, files, strict=True):
+    with contextlib.closing(files):
+        for request, data in zip(wanted, files, strict=True):
             unlisted = max(unlisted, len(data) - (request["length"] or 0))
-            if request["start"] is None:
-                store.hold(request["location"], data)
+            store.hold(_key_of(request), data)
             yield data
