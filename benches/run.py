@@ -11,6 +11,7 @@ import commits
 import compaction
 import latency
 import maintenance
+import object_store
 import rows as r
 import shapes
 import timing
@@ -109,6 +110,8 @@ SUITE = {
         compaction.at_scale,
         {"100,000 files of 10": Rows(100_000, 10, 100)} | HUGE_FILES,
     ),
+    "requests": (object_store.calls, dict.fromkeys(object_store.FILE_IOS, Rows(10, 10, 10))),
+    "day": (object_store.day_of_ingest, {"s3fs": Rows(1440, 100, 1440)}),
     "delete-large": (writes.delete_from_large_file, HUGE_FILES),
 }
 
