@@ -8,8 +8,11 @@ import boto3
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog.glue import GlueCatalog
+from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.io.pyarrow import PyArrowFileIO
 
 import floeberg
+from floeberg._bridge import file_systems
 from floeberg._storage import store
 from support import rest
 from support.s3 import KEYS
@@ -153,17 +156,49 @@ def test_a_throttled_request_is_repeated(s3_catalog, s3):
     assert ids(table) == list(range(7))
 
 
-@pytest.mark.parametrize("then", [lambda it: it.table_metadata, lambda _: floeberg.uninstall()])
-def test_an_upload_that_fails_after_its_call_fails_the_transaction(s3_catalog, s3, then):
+def test_a_failed_upload_fails_its_call_and_stages_nothing(s3_catalog, s3):
+    floeberg.install()
+    with s3_catalog.create_table_transaction("db.t", SCHEMA) as transaction:
+        for number in (1, 2, 3):
+            with answering(s3[1], number, (403, "AccessDenied")), pytest.raises(OSError):
+                transaction.append(rows(0, 1))
+        transaction.append(rows(1, 2))
+    table = s3_catalog.load_table("db.t")
+    assert ids(table) == [1]
+    assert len([it for it in keys_of(table, s3) if not it.endswith("/")]) == 4
+
+
+def test_a_transaction_holds_only_files_that_are_stored(s3_catalog, s3):
     floeberg.install()
     table = s3_catalog.create_table("db.t", SCHEMA)
-    with answering(s3[1], 1, (403, "AccessDenied")):
-        (transaction := table.transaction()).append(rows(0, 1))
-        with pytest.raises(OSError):
-            then(transaction)
-    with pytest.raises(OSError):
-        transaction.commit_transaction()
-    assert not table.refresh().snapshots()
+    (transaction := table.transaction()).append(rows(0, 1))
+    floeberg.uninstall()
+    assert ids(transaction.commit_transaction()) == [0]
+
+
+def test_metadata_whose_name_is_not_unique_is_fetched_again(s3_catalog):
+    def registered_anew(first):
+        table = s3_catalog.create_table("db.source", SCHEMA)
+        table.append(rows(first, first + 1))
+        location = f"{table.location()}/metadata/v2.metadata.json"
+        with table.io.new_output(location).create(overwrite=True) as stream:
+            stream.write(table.metadata.model_dump_json().encode())
+        s3_catalog.drop_table("db.source")
+        return s3_catalog.register_table("db.t", location)
+
+    floeberg.install()
+    stale = registered_anew(0)
+    s3_catalog.drop_table("db.t")
+    table = registered_anew(100)
+    with pytest.raises((CommitFailedException, ValueError), match="UUID"):
+        stale.append(rows(1, 2))
+    assert ids(table) == [100]
+
+
+def test_a_file_system_without_keys_of_its_own_gets_no_twin(s3):
+    io = PyArrowFileIO({"s3.endpoint": s3[0], "s3.region": "us-east-1"})
+    file = io.new_output("s3://lake/unwritten")
+    assert file_systems.with_single_requests(io, file) is file
 
 
 def test_a_later_step_reads_files_that_do_not_fit_the_memory(s3_catalog, monkeypatch):

@@ -74,6 +74,9 @@ def with_single_requests(io: FileIO, file: OutputFile) -> OutputFile:
     make, (options,) = system.__reduce__()
     if options.get("allow_delayed_open", True) or options["default_metadata"]:
         return file
+    # Without keys of its own, a twin might find others in the environment than the first did.
+    if not options["access_key"]:
+        return file
     twin: Any = copy.copy(file)
     twin._filesystem = _twin(make, json.dumps(options | {"allow_delayed_open": True}), os.getpid())
     return twin  # type: ignore[no-any-return]

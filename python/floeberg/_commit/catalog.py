@@ -179,8 +179,8 @@ def update_in_catalog(
 def read_metadata(_: Original, input_file: InputFile, encoding: str = "utf-8") -> TableMetadata:
     """The catalog has said where the file is. If the handle has it, it is not fetched again."""
     location, handle = input_file.location, _at_hand.get()
-    is_remote = not _native.local_path(location)
-    if handle and is_remote and (text := metadata_file.text_at(location, handle.metadata)):
+    may_be_held = _has_unique_name(location) and not _native.local_path(location)
+    if handle and may_be_held and (text := metadata_file.text_at(location, handle.metadata)):
         metadata = TableMetadataUtil.parse_raw(text)
     else:
         stream, compressor = (
@@ -190,6 +190,11 @@ def read_metadata(_: Original, input_file: InputFile, encoding: str = "utf-8") -
         metadata = FromByteStream.table_metadata(stream, encoding, compressor)
     metadata_file.note_location(metadata, location)
     return metadata
+
+
+def _has_unique_name(location: str) -> bool:
+    """Then no other file has had its name. `v2.metadata.json` may be another table's by now."""
+    return bool(_UUID.search(posixpath.basename(location)))
 
 
 def parse_metadata(original: Original, data: Any) -> Any:
@@ -209,8 +214,7 @@ def write_metadata(
     data = Compressor.get_compressor(output_file.location).bytes_compressor()(text.encode())
     if handle := _at_hand.get():
         output_file = file_systems.with_single_requests(handle.io, output_file)
-        # No other file has such a name, so there is no need to ask.
-        overwrite = overwrite or bool(_UUID.search(posixpath.basename(output_file.location)))
+        overwrite = overwrite or _has_unique_name(output_file.location)
     try:
         with output_file.create(overwrite=overwrite) as stream:
             stream.write(data)

@@ -75,7 +75,6 @@ def metadata_of(transaction: Transaction) -> TableMetadata:
     if (state := vars(transaction).get("_floeberg")) and (lent := state.lent):
         return lent  # type: ignore[no-any-return]
     with _locked(transaction) as state:
-        state.draft.store.flush()
         return updates.own_copy(state.draft.metadata)
 
 
@@ -177,7 +176,6 @@ def _state_of(transaction: Transaction) -> _State:
     if new.updates or new.requirements:
         if not state.is_pinned:
             catalog.check_may_commit(table)
-        state.draft.store.flush()
         draft = with_staged(table, state.draft, new, functools.partial(_produced, transaction))
         state.is_pinned = True
         _set_draft(transaction, state, draft)

@@ -62,8 +62,6 @@ def enable(*, write: bool) -> None:
 
 def _select(groups: frozenset[Group]) -> None:
     global _selected
-    if "commits" in _selected - groups and (store := sys.modules.get("floeberg._storage.store")):
-        store.flush_all()
     _selected = groups
     handlers = {
         hook.name: patching.Handler(functools.partial(_handle, hook), hook.name in _DELETING_HOOKS)

@@ -23,7 +23,6 @@ from floeberg._storage import concurrency, requests
 _FILES_PER_CLIENT = 25
 # What a store that remembers may hold.
 _HELD_BYTES = 64 << 20
-_STEPS_IN_FLIGHT = 16
 
 # A whole file's location, or that with the start and the length of a range.
 _Key: TypeAlias = str | tuple[str, int, int | None]
@@ -64,11 +63,8 @@ class Store:
         self.memory = _memory_of_job.get() or _Memory(_HELD_BYTES if remembers else 0)
         self._uploads: concurrency.Tasks[None] | None = None
         self._unheld_uploads: set[str] = set()
-        self._earlier_uploads: list[concurrency.Tasks[None]] = []
-        self._failure: BaseException | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        self.flush()
         self.shared = frozenset(self.written)
         return {**vars(self), "memory": _Memory(self.memory.room)}
 
@@ -127,31 +123,14 @@ class Store:
         self._uploads.start(upload, size)
 
     def take_over(self, step: Store) -> None:
-        """The files of a step, and its uploads. They may go on beside later steps, as long as those
-        can read the files from memory."""
-        if step._unheld_uploads:
-            step.flush()
+        """The files of a step, once they are stored: anyone may commit what a transaction holds."""
+        step.flush()
         self.io = step.io
         self.written += step.written
-        self._earlier_uploads += [step._uploads] if step._uploads else []
-        step.written, step._uploads = [], None
-        _unflushed.add(self)
-        if len(self._earlier_uploads) > _STEPS_IN_FLIGHT:
-            self.flush()
+        step.written = []
 
     def flush(self) -> None:
         """Raises if an upload has failed. Either way, none is still running afterwards."""
-        try:
-            while self._earlier_uploads:
-                while self._earlier_uploads[0]:
-                    self._earlier_uploads[0].take()
-                self._earlier_uploads.pop(0).close(wait=True)
-        except BaseException as error:
-            # Its step is a part of the transaction already, so nothing may be committed any more.
-            self._failure = error
-        if self._failure:
-            self.abandon_uploads()
-            raise self._failure
         try:
             while self._uploads:
                 self._uploads.take()
@@ -159,10 +138,9 @@ class Store:
             self.abandon_uploads()
 
     def abandon_uploads(self) -> None:
-        for uploads in [*self._earlier_uploads, self._uploads]:
-            if uploads is not None:
-                uploads.close(wait=True)
-        self._earlier_uploads, self._uploads, self._unheld_uploads = [], None, set()
+        if self._uploads is not None:
+            self._uploads.close(wait=True)
+        self._uploads, self._unheld_uploads = None, set()
 
     def hold(self, key: _Key, data: bytes) -> bool:
         memory = self.memory
@@ -204,16 +182,6 @@ class Store:
 def _key_of(request: FileRequest) -> _Key:
     location, start = request["location"], request["start"]
     return location if start is None else (location, start, request["length"])
-
-
-_unflushed: weakref.WeakSet[Store] = weakref.WeakSet()
-
-
-def flush_all() -> None:
-    """For the open transactions, before PyIceberg's own code may commit them."""
-    for store in list(_unflushed):
-        if store._earlier_uploads:
-            store.flush()
 
 
 def existing(io: FileIO, locations: Iterable[str]) -> list[str]:
