@@ -42,6 +42,9 @@ _REASONS = {
     "mocks a catalog that cannot load the table, which floeberg does before it removes snapshots": [
         "test_expire_unprotected_snapshot",
     ],
+    "expects a stream into a partitioned table to be refused, and floeberg writes it": [
+        "test_append_record_batch_reader_to_partitioned_table_raises",
+    ],
     "expects PyArrow's error for a struct as a key, and gets a ValueError": [
         "test_upsert_with_struct_field_as_join_key",
     ],
