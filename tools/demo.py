@@ -64,6 +64,7 @@ def main():
                 raise SystemExit(f"{name}: the answers differ")
             answer = len(ours) if isinstance(ours, list) else ours
             print(f"{name:16}{answer:8,}{their_time:9.1f} ms{our_time:9.1f} ms   the same answer")
+        print(f"\nrewrite_data_files\n{floeberg.rewrite_data_files(table)}")
         print(f"\nrewrite_manifests\n{floeberg.rewrite_manifests(table)}")
         print(f"\nexpire_snapshots\n{floeberg.expire_snapshots(table, older_than=timedelta(0))}")
 
