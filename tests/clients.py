@@ -1,4 +1,7 @@
-"""Other engines return the same rows with FLOEBERG=1 as without. Run by `make test-clients`."""
+"""Other engines read and write the same rows with FLOEBERG=1 as without, and clusters compact.
+
+Run by `make test-clients`.
+"""
 
 import pyarrow as pa
 import pytest
@@ -12,6 +15,7 @@ QUIET = {
     "DO_NOT_TRACK": "1",
     "SCARF_NO_ANALYTICS": "true",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RUNTIME__DLTHUB_TELEMETRY": "false",
     "POLARS_ICEBERG_PLANNER": "pyiceberg",
 }
 
@@ -80,3 +84,86 @@ def test_equality_deletes_give_the_right_rows_or_an_error(catalog, client):
         assert "does not yet support equality deletes" in str(failure)
     else:
         assert output.splitlines()[-1].endswith(" [(30, 'a')]")
+
+
+WRITING = """
+import sys
+import pyarrow as pa
+from pyiceberg.catalog import load_catalog
+settings = dict(name="local", type="sql", uri=sys.argv[1], warehouse=sys.argv[2])
+table = load_catalog(**settings).load_table("db.t")
+rows = pa.table({"id": range(int(sys.argv[3]), int(sys.argv[3]) + 4), "kind": ["a", "b"] * 2})
+"""
+
+WRITERS = {
+    "daft": "import daft; daft.from_arrow(rows).write_iceberg(table)",
+    "polars": "import polars as pl; pl.from_arrow(rows).lazy().sink_iceberg(table, mode='append')",
+    "ray": """
+import ray
+ray.init(num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False)
+ray.data.from_arrow(rows).write_iceberg("db.t", catalog_kwargs=settings)
+""",
+    "dlt": """
+from dlt.common.libs.pyiceberg import write_iceberg_table
+write_iceberg_table(table, rows, "append")
+""",
+}
+
+
+@pytest.mark.parametrize("client", WRITERS)
+def test_the_same_rows_are_written(catalog, client):
+    table = catalog.create_table("db.t", pa.schema({"id": pa.int64(), "kind": pa.string()}))
+    table.update_spec().add_identity("kind").commit()
+    places = catalog.properties["uri"], catalog.properties["warehouse"]
+    for first, value in ((0, ""), (4, "1")):
+        run_python(WRITING + WRITERS[client], *places, first, FLOEBERG=value, **QUIET)
+    rows = table.refresh().scan("kind = 'b'").to_arrow()
+    assert sorted(rows["id"].to_pylist()) == [1, 3, 5, 7] and table.scan().count() == 8
+
+
+COMPACTING = """
+import os, sys
+from concurrent.futures import Executor
+from pathlib import Path
+from pyiceberg.catalog import load_catalog
+import floeberg
+
+def dying_once(marker, function, *arguments):
+    output = function(*arguments)
+    if not Path(marker).exists():
+        Path(marker).touch()
+        os._exit(9)
+    return output
+
+class Dying(Executor):
+    def submit(self, *arguments):
+        return submit(dying_once, sys.argv[2], *arguments)
+
+if __name__ == "__main__":
+    {cluster}
+    table = load_catalog("local", type="sql", uri=sys.argv[1]).load_table("db.t")
+    print(floeberg.rewrite_data_files(table, executor=Dying()).groups)
+"""
+
+CLUSTERS = {
+    "dask": """from distributed import Client
+    client = Client(n_workers=2, host="127.0.0.1", dashboard_address=None)
+    submit = client.get_executor(pure=False).submit""",
+    "ray": """import ray
+    ray.init(num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False)
+    submit = lambda function, *arguments: ray.remote(function).remote(*arguments).future()""",
+}
+
+
+@pytest.mark.parametrize("cluster", CLUSTERS)
+def test_a_compaction_outlives_a_worker(catalog, cluster, tmp_path):
+    table = catalog.create_table("db.t", pa.schema({"id": pa.int64(), "kind": pa.string()}))
+    table.update_spec().add_identity("kind").commit()
+    for start in range(0, 15, 3):
+        table.append(pa.table({"id": range(start, start + 3), "kind": list("abc")}))
+    program, marker = COMPACTING.format(cluster=CLUSTERS[cluster]), tmp_path / "died"
+    output = run_python(program, catalog.properties["uri"], marker, **QUIET)
+    assert output.splitlines()[-1] == "3" and marker.exists()
+    scan = table.refresh().scan()
+    assert len(scan.plan_files()) == 3
+    assert sorted(scan.to_arrow()["id"].to_pylist()) == list(range(15))
