@@ -172,7 +172,7 @@ KILLED = """
     import floeberg, pyarrow
     from pyiceberg.catalog.sql import SqlCatalog
     from floeberg._storage import deleting
-    from floeberg._storage import store
+    from floeberg._storage import requests
     from floeberg._operations import journal
 
     os.environ["PYICEBERG_MAX_WORKERS"] = "1"
@@ -185,7 +185,7 @@ KILLED = """
                     return os._exit(9) if next(steps) == step else result
                 return call
             deleting._delete_one = dying(deleting._delete_one)
-            store.write = journal.write = dying(store.write)
+            requests.write = journal.write = dying(requests.write)
             SqlCatalog.commit_table = dying(SqlCatalog.commit_table)
             table = SqlCatalog("local", uri=sys.argv[1]).load_table("db.t")
             assert sorted(table.scan().to_arrow()["x"].to_pylist()) == [3, 4]
