@@ -222,14 +222,12 @@ def test_a_failure_leaves_no_partial_file(table, run, tmp_path):
     assert "truncated" in run("check", "db.t", code=1)
 
 
-@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
-@pytest.mark.parametrize(
-    ("arguments", "expected"), [(["files"], "record_count"), (["check"], "Reading manifests")]
-)
-def test_on_a_terminal(table, arguments, expected):
+def on_a_terminal(*arguments, columns):
+    if not hasattr(os, "openpty"):
+        pytest.skip("needs a pseudo-terminal")
     ours, theirs = os.openpty()
-    arguments = [sys.executable, "-m", "floeberg", *arguments, table.metadata_location]
-    environment = {**os.environ, "TERM": "xterm", "COLUMNS": "400"}
+    arguments = [sys.executable, "-m", "floeberg", *arguments]
+    environment = {**os.environ, "TERM": "xterm", "COLUMNS": str(columns)}
     with subprocess.Popen(arguments, stdout=theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)
         shown = b""
@@ -237,4 +235,30 @@ def test_on_a_terminal(table, arguments, expected):
             while chunk := os.read(ours, 4096):
                 shown += chunk
     os.close(ours)
-    assert process.returncode == 0 and expected in shown.decode() and b'{"' not in shown
+    assert process.returncode == 0
+    return shown.decode()
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("files", "record_count"), ("check", "Reading manifests")]
+)
+def test_on_a_terminal(table, name, expected):
+    shown = on_a_terminal(name, table.metadata_location, columns=400)
+    assert expected in shown and '{"' not in shown
+
+
+def test_paths_stay_whole_on_a_narrow_terminal(table):
+    shown = on_a_terminal("files", table.metadata_location, columns=80)
+    whole = [task.file.file_path in shown for task in table.scan().plan_files()]
+    assert whole == [True, True] and "\x1b[2J" not in shown
+
+
+def test_shared_options_may_follow_the_command(catalog, table):
+    options = ["--catalog", "local", "--uri", catalog.properties["uri"], "--output", "json"]
+    result = CliRunner().invoke(command, ["--output", "text", "explain", "db.t", *options])
+    assert json.loads(result.output)["files"] == 2
+
+
+def test_the_help_has_whole_descriptions(run):
+    shown = " ".join(run("--help").split())
+    assert "with floeberg and with stock PyIceberg, and compare." in shown

@@ -15,7 +15,7 @@ from floeberg import __version__, explain
 from floeberg._bridge.metadata import file_count
 from floeberg._bridge.types import LoadedFile
 from floeberg._cli import check, maintenance, output, show
-from floeberg._cli.settings import Settings
+from floeberg._cli.settings import OPTIONS, Settings
 from floeberg._hooks import registry
 from floeberg._operations.inspect import stream_files
 from floeberg._storage.store import Store
@@ -31,36 +31,30 @@ def _parsed(row_filter: str) -> BooleanExpression:
 
 
 class _Group(click.Group):
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        cmd.params += OPTIONS
+        # Else the list of commands would cut it to one line.
+        cmd.short_help = (cmd.help or "").partition("\n\n")[0]
+        super().add_command(cmd, name)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
-            if ctx.params["verbose"]:
+            if ctx.obj.verbose:
                 raise
             raise click.ClickException(output.one_line(error)) from error
 
 
-@click.group(cls=_Group)
+@click.group(cls=_Group, params=[*OPTIONS])
 @click.version_option(__version__, message="%(version)s")
-@click.option("--catalog", help="A catalog's name in PyIceberg's configuration.")
-@click.option("--uri", help="The catalog's URI.")
-@click.option("--credential", help="The catalog's credential.")
-@click.option("--warehouse", help="The catalog's warehouse.")
-@click.option("--ugi", help="A Hive catalog's user and group.")
-@click.option("--output", type=click.Choice(["text", "json"]), help="Text, or JSON Lines.")
-@click.option("--verbose", type=click.BOOL, default=False, help="Show an error's traceback.")
-@click.pass_context
-def floeberg(
-    ctx: click.Context, /, catalog: str | None, output: str | None, **options: Any
-) -> None:
+def floeberg() -> None:
     """Look into Apache Iceberg metadata, and maintain it.
 
     A TABLE is an identifier in the catalog, or the location of a metadata file.
     """
-    del options["verbose"]
-    ctx.obj = Settings(catalog, {key: value for key, value in options.items() if value}, output)
 
 
 for _command in maintenance.COMMANDS:

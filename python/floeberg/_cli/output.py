@@ -28,6 +28,7 @@ Row = dict[str, Any]
 
 # Tables are printed in pages of this many rows, so that a long one starts at once.
 _PAGE_ROWS = 500
+_ANY_WIDTH = 10_000
 
 
 def progress(hidden: bool = False, counts: bool = True) -> Progress:
@@ -124,12 +125,24 @@ def _cell(value: Any, nested: bool = False) -> str:
 
 
 def print_table(names: list[str], rows: Iterable[Iterable[Any]], file: TextIO) -> None:
+    _console(file).print(_table(names, rows))
+
+
+def _table(names: list[str], rows: Iterable[Iterable[Any]]) -> Table:
     table = Table(box=None, pad_edge=False)
     for name in names:
         table.add_column(Text(name), overflow="fold")
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))
-    Console(file=file, width=None if file.isatty() else 10_000).print(table)
+    return table
+
+
+def _console(file: TextIO) -> Console:
+    return Console(file=file, width=None if file.isatty() else _ANY_WIDTH)
+
+
+def _is_too_wide(table: Table, file: TextIO) -> bool:
+    return Console(width=_ANY_WIDTH).measure(table).maximum > _console(file).width
 
 
 def write_batches(schema: pa.Schema, batches: Iterable[Any], form: str, to: Path | None) -> None:
@@ -173,6 +186,12 @@ def _write_text(schema: pa.Schema, batches: Iterable[Any], form: str, file: Text
     if form == "jsonl":
         json_lines(rows, file)
         return
-    print_table(schema.names, (row.values() for row in itertools.islice(rows, _PAGE_ROWS)), file)
+    page = list(itertools.islice(rows, _PAGE_ROWS))
+    first = _table(schema.names, (row.values() for row in page))
+    if page and _is_too_wide(first, file):
+        # A path that is folded into a narrow column can be neither read nor copied.
+        outline(itertools.chain(page, rows), file)
+        return
+    _console(file).print(first)
     while page := list(itertools.islice(rows, _PAGE_ROWS)):
         print_table(schema.names, (row.values() for row in page), file)
