@@ -55,12 +55,17 @@ test-upstream: .venv/floeberg .venv/group-dev $(UPSTREAM)
 	$(UPSTREAM_PYTEST) tests/catalog/test_catalog_behaviors.py tests/expressions tests/table \
 		--ignore tests/table/test_datafusion.py \
 		--must-use "plan_files to_arrow inspect_files inspect_entries append delete_rows upsert"
+	$(UPSTREAM_PYTEST) tests/io tests/cli tests/test_serializers.py \
+		$(patsubst %,tests/catalog/test_%.py,base glue hive rest sql) \
+		-k "not adls_account_name and not google_credentials" --must-use "read_tasks write_metadata"
 
 # Needs Java 17.
-test-spark: .venv/floeberg .venv/group-dev .venv/java-iceberg
+test-spark: .venv/floeberg .venv/group-dev .venv/java-iceberg $(UPSTREAM)
 	$(OFFLINE) --if-possible $(BIN)/pytest --quiet tests/spark/test_*.py
+	FLOEBERG=1 PYTHONPATH=tests $(OFFLINE) --if-possible $(BIN)/python tools/integration.py $(UPSTREAM) \
+		--must-use "plan_files to_arrow append add_files delete_rows overwrite"
 
-# Daft, Ray Data and Polars, with FLOEBERG=1 and without. Linux only.
+# Daft, Ray, Polars, dlt and Dask. Linux only.
 test-clients: .venv/floeberg
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .cache/clients
 	$(INSTALL) .cache/clients --reinstall-package floeberg --group clients $(WHEEL)
@@ -129,4 +134,4 @@ $(UV):
 # Only its tests are unpacked, so that they run on the installed PyIceberg.
 $(UPSTREAM): | $(UV)
 	$(BIN)/pip download --quiet --no-deps --no-binary pyiceberg --dest .cache pyiceberg==0.12.0
-	tar -xzf $@.tar.gz -C .cache $(@F)/tests $(@F)/pyproject.toml
+	tar -xzf $@.tar.gz -C .cache $(@F)/tests $(@F)/pyproject.toml $(@F)/dev/provision.py
