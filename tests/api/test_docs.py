@@ -9,6 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from support.tables import CAN_WRITE_V3
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -33,7 +35,8 @@ def table(catalog):
 
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_python_examples(page, table):
-    exec("\n".join(examples(page, "python")), {"table": table})
+    codes = [it for it in examples(page, "python") if CAN_WRITE_V3 or "version(3)" not in it]
+    exec("\n".join(codes), {"table": table})
 
 
 @pytest.mark.skipif(os.name != "posix", reason="the examples are for a POSIX shell")

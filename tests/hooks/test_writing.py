@@ -21,7 +21,7 @@ import floeberg
 from floeberg._bridge.types import value_type
 from support import files, rows
 from support.engines import with_duckdb, with_polars
-from support.tables import needs_reference, routed
+from support.tables import STOCK_IS_REFERENCE, needs_reference, routed
 from support.values import PARTITION_VALUES, identity_spec, new_entry
 
 CODECS = {
@@ -410,6 +410,9 @@ def without_names(table):
     entries = table.inspect.entries().to_pylist()
     for entry in entries:
         entry["snapshot_id"] = snapshots.index(entry["snapshot_id"])
+        # Older versions may name the snapshot that added a deleted file, against the spec.
+        if entry["status"] == 2 and not STOCK_IS_REFERENCE:
+            del entry["snapshot_id"]
         for name in ("file_path", "file_size_in_bytes", "column_sizes"):
             del entry["data_file"][name]
         del entry["readable_metrics"]

@@ -9,6 +9,7 @@ from concurrent.futures.process import BrokenProcessPool
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg.table import Table
 from pyiceberg.table.sorting import SortDirection, SortField, SortOrder
 from pyiceberg.transforms import IdentityTransform
 
@@ -127,6 +128,7 @@ def test_a_large_file_is_split_and_sorted_beyond_the_memory(catalog, monkeypatch
     assert not floeberg.rewrite_data_files(table).groups
 
 
+@pytest.mark.skipif(not hasattr(Table, "update_sort_order"), reason="needs PyIceberg 0.11")
 def test_the_tables_order_is_followed_and_named(catalog):
     table = created(catalog, appends=2)
     table.update_sort_order().desc("id", IdentityTransform()).commit()
