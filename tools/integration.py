@@ -29,6 +29,7 @@ FILES = [
 # Parts of the names of tests that cannot pass here on stock PyIceberg either.
 LEFT_OUT = {
     "needs another server, engine or download": "hive _view view_ test_ray bodo daft duckdb",
+    "downloads an extension of DuckDB": "avro_bug",
     "counts the folders of a bucket's paths": "object_storage_data_files",
     "expects another version of PyArrow or Java": "with_valid_upcast inspect_all_manifests",
 }
