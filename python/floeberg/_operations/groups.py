@@ -28,10 +28,10 @@ from floeberg._operations.read import (
     request_for,
     task_of,
 )
-from floeberg._operations.write import writing
+from floeberg._operations.write import all_stored_or_none, writing
 from floeberg._storage import concurrency
 from floeberg._storage.deleting import delete_files
-from floeberg._storage.store import Store, one_job
+from floeberg._storage.store import one_job
 
 # Small groups run side by side. Each counts so many times its size against the bytes in flight,
 # since it is held decoded.
@@ -105,20 +105,15 @@ def count_files_to_compact(metadata: TableMetadata, scan: _native.Scan) -> int:
 
 @one_job(remembers=False)
 def rewrite_group(job: Job, group: Group) -> Output:
-    """Either all of its new files are stored, or none stays."""
-    metadata, store, lineage = job.metadata, Store(job.io), lineage_columns(job.metadata)
+    metadata, lineage = job.metadata, lineage_columns(job.metadata)
     request = request_for(metadata, Schema(*metadata.schema().fields, *lineage), everything())
-    reader = RowReader(metadata, store, group.task.deletes)
-    try:
+    with all_stored_or_none(job.io) as store:
+        reader = RowReader(metadata, store, group.task.deletes)
         with writing(metadata, store, writer_settings(metadata, lineage, job.order)) as writer:
             live_rows = writer.copy(reader.started(request, group.task.files))
             added = writer.finish()
-        store.flush()
         if added.records != live_rows:
             raise RuntimeError(f"{live_rows:,} rows were read, but {added.records:,} were written")
-    except BaseException:
-        delete_files(job.io, store.written)
-        raise
     return Output(added, store.written)
 
 

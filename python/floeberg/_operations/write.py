@@ -134,6 +134,19 @@ def write_rows(
         return writer.finish()
 
 
+@contextlib.contextmanager
+def all_stored_or_none(io: FileIO) -> Iterator[Store]:
+    """For files that no commit has taken charge of yet."""
+    store = Store(io)
+    try:
+        yield store
+        store.flush()
+    except BaseException:
+        store.abandon_uploads()
+        delete_files(io, store.written)
+        raise
+
+
 def data_files_of(
     metadata: TableMetadata,
     rows: Rows,
@@ -141,14 +154,9 @@ def data_files_of(
     write_id: uuid.UUID | None,
     counter: Iterator[int] | None,
 ) -> Iterator[DataFile]:
-    """Outside of any commit. Either all files are stored, or none stays."""
+    """Outside of any commit."""
     version3.check_types(metadata.schema())
     check_names_are_known(metadata, rows.schema)
-    store = Store(io)
-    try:
+    with all_stored_or_none(io) as store:
         files = write_rows(metadata, store, rows, file_names(write_id=write_id, counter=counter))
-        store.flush()
-    except BaseException:
-        delete_files(io, store.written)
-        raise
     yield from files.data_files(classes())
