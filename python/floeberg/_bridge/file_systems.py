@@ -4,6 +4,8 @@ import copy
 import functools
 import json
 import os
+import uuid
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +18,16 @@ class Place(NamedTuple):
     # PyArrow's or fsspec's.
     system: Any
     path: str
+
+
+class _Environment(NamedTuple):
+    variables: dict[str, str]
+    # File systems without keys share no twin, since a profile's keys change over time.
+    owner: uuid.UUID
+
+
+# By the `id` of a file system, for as long as it lives.
+_environments: dict[int, _Environment] = {}
 
 
 def is_stock(io: FileIO) -> bool:
@@ -61,6 +73,13 @@ def s3fs_place_of(file: InputFile) -> Place | None:
     return Place(system, file.location)
 
 
+def note_environment(system: object) -> None:
+    """Remembers where a file system of PyArrow's, which has just been made, looks for its keys."""
+    if _is_pyarrow_s3(system):
+        _environments[id(system)] = _Environment(_aws_variables(), uuid.uuid4())
+        weakref.finalize(system, _environments.pop, id(system), None)
+
+
 def with_single_requests(io: FileIO, file: OutputFile) -> OutputFile:
     """PyArrow begins an upload in parts even for a few bytes, unless it is told to wait and see.
 
@@ -69,20 +88,33 @@ def with_single_requests(io: FileIO, file: OutputFile) -> OutputFile:
     system: Any = getattr(file, "_filesystem", None)
     # A file system does not tell its strategy for retries, so a twin would lose a chosen one.
     is_plain = is_stock(io) and "s3.retry-strategy-impl" not in io.properties
-    if not is_plain or type(system).__name__ != "S3FileSystem":
+    if not is_plain or not _is_pyarrow_s3(system):
         return file
     make, (options,) = system.__reduce__()
     if options.get("allow_delayed_open", True) or options["default_metadata"]:
         return file
-    # Without keys of its own, a twin might find others in the environment than the first did.
+    owner = None
     if not options["access_key"]:
-        return file
-    twin: Any = copy.copy(file)
-    twin._filesystem = _twin(make, json.dumps(options | {"allow_delayed_open": True}), os.getpid())
-    return twin  # type: ignore[no-any-return]
+        # A twin finds the same keys only in the same environment.
+        environment = _environments.get(id(system))
+        if environment is None or environment.variables != _aws_variables():
+            return file
+        owner = environment.owner
+    twin = copy.copy(file)
+    delayed = json.dumps(options | {"allow_delayed_open": True})
+    vars(twin)["_filesystem"] = _twin(make, delayed, owner, os.getpid())
+    return twin
+
+
+def _is_pyarrow_s3(system: object) -> bool:
+    return type(system).__name__ == "S3FileSystem" and not is_s3fs(system)
+
+
+def _aws_variables() -> dict[str, str]:
+    return {name: it for name, it in os.environ.items() if name.startswith(("AWS_", "HOME"))}
 
 
 @functools.lru_cache(maxsize=8)
-def _twin(make: Callable[[Any], object], options: str, process: int) -> object:
+def _twin(make: Callable[[Any], object], options: str, owner: object, process: int) -> object:
     """It keeps its connections from one commit to the next, but not across a fork."""
     return make(json.loads(options))

@@ -94,6 +94,7 @@ HOOKS = [
         "commits",
         "io.pyarrow",
         write_data_files="_dataframe_to_data_files(table_metadata, df, io, write_uuid, counter)",
+        make_file_system="PyArrowFileIO._initialize_fs(scheme, netloc)",
     ),
     *_hooks(
         "metadata",

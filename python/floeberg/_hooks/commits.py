@@ -14,7 +14,7 @@ from pyiceberg.table.snapshots import Operation
 from pyiceberg.table.update import UpgradeFormatVersionUpdate
 from pyiceberg.typedef import EMPTY_DICT
 
-from floeberg._bridge import properties
+from floeberg._bridge import file_systems, properties
 from floeberg._bridge.compat import LeftToPyIcebergError
 from floeberg._bridge.hooks import Original
 from floeberg._bridge.transactions import are_producers_customised
@@ -203,3 +203,9 @@ def write_data_files(
     from floeberg._operations.write import data_files_of
 
     return data_files_of(table_metadata, df, io, write_uuid, counter)
+
+
+def make_file_system(original: Original, *args: Any, **kwargs: Any) -> object:
+    system = original(*args, **kwargs)
+    file_systems.note_environment(system)
+    return system
