@@ -1,8 +1,12 @@
 """Which requests each call makes to S3, and what happens if one fails."""
 
 import contextlib
+import itertools
+import threading
 from collections import Counter
 from datetime import timedelta
+from random import Random
+from unittest import mock
 
 import boto3
 import pyarrow as pa
@@ -12,8 +16,7 @@ from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 import floeberg
-from floeberg._bridge import file_systems
-from floeberg._storage import store
+from floeberg._storage import concurrency, memory, requests, store
 from support import rest
 from support.s3 import KEYS
 from support.tables import needs_reference
@@ -66,15 +69,15 @@ CALLS = [
 
 def test_each_file_takes_one_request(any_catalog, s3):
     floeberg.install()
-    table, requests = any_catalog.create_table("db.t", SCHEMA), s3[1]
+    table, seen = any_catalog.create_table("db.t", SCHEMA), s3[1]
     three_appends(table.transaction(), 0)
     asks_for_sizes = "pyarrow" in any_catalog.properties["py-io-impl"]
     writes_metadata = not hasattr(any_catalog, "uri")
 
     def made_by(call):
-        requests.clear()
+        seen.clear()
         call(table)
-        own = [it for it in requests if it[1].startswith("/lake")]
+        own = to_the_bucket(seen)
         return own, Counter(method for method, _ in own)
 
     for name, call, reads, writes in CALLS:
@@ -90,6 +93,15 @@ def test_each_file_takes_one_request(any_catalog, s3):
         assert counts == Counter(GET=28, PUT=1 + writes_metadata, POST=4)
         assert not [it for it in keys_of(table, s3) if it.endswith("/")]
     assert ids(table) == [*range(15), *range(16, 75)]
+
+
+def to_the_bucket(seen):
+    """Glue's requests go to the same server."""
+    return [(method, path) for method, path in seen if path.startswith("/lake")]
+
+
+def files_of(table, s3):
+    return {it for it in keys_of(table, s3) if not it.endswith("/")}
 
 
 def keys_of(table, s3):
@@ -119,20 +131,21 @@ def test_a_commit_notices_another_although_it_fetches_no_metadata_that_it_has(an
 
 
 @contextlib.contextmanager
-def answering(requests, number, error):
-    requests.clear()
-    requests.fault = lambda: len(requests) == number and error
+def answering(seen, number, error):
+    """The bucket answers its request of this number with an error."""
+    seen.clear()
+    seen.fault = lambda: to_the_bucket(seen[-1:]) and len(to_the_bucket(seen)) == number and error
     try:
         yield
     finally:
-        requests.fault = None
+        seen.fault = None
 
 
-def test_a_failure_at_each_request_leaves_the_table_as_it_was(s3_catalog, s3):
+def test_a_failure_at_each_request_leaves_the_table_as_it_was(any_catalog, s3):
     floeberg.install()
-    table, failures = s3_catalog.create_table("db.t", SCHEMA), 0
+    table, failures = any_catalog.create_table("db.t", SCHEMA), 0
     table.append(rows(0, 3))
-    before = keys_of(table, s3)
+    before, location = files_of(table, s3), table.metadata_location
     while True:
         try:
             with answering(s3[1], failures + 1, (403, "AccessDenied")):
@@ -140,40 +153,143 @@ def test_a_failure_at_each_request_leaves_the_table_as_it_was(s3_catalog, s3):
             break
         except OSError:
             failures += 1
-            assert {it for it in keys_of(table, s3) if not it.endswith("/")} == before
-            assert table.refresh().metadata_location.removeprefix("s3://lake/") in before
-    assert failures >= 11 and ids(table) == [0, 2, 101]
+            assert files_of(table, s3) == before
+            assert table.refresh().metadata_location == location
+    assert failures >= 10 and ids(table) == [0, 2, 101]
 
 
-def test_a_throttled_request_is_repeated(s3_catalog, s3):
+def test_a_throttled_request_is_repeated(any_catalog, s3):
     floeberg.install()
-    table = s3_catalog.create_table("db.t", SCHEMA)
+    table = any_catalog.create_table("db.t", SCHEMA)
     table.append(rows(0, 1))
-    for number in range(1, 7):
+    for number in itertools.count(1):
         with answering(s3[1], number, (503, "SlowDown")):
             table.append(rows(number, number + 1))
-        assert len(s3[1]) >= 6 or number == 6
-    assert ids(table) == list(range(7))
+        if len(to_the_bucket(s3[1])) < number:
+            break
+    assert number >= 5 and ids(table) == list(range(number + 1))
 
 
-def test_a_failed_upload_fails_its_call_and_stages_nothing(s3_catalog, s3):
+def test_the_uploads_of_a_transactions_calls_go_at_once(any_catalog, s3):
     floeberg.install()
-    with s3_catalog.create_table_transaction("db.t", SCHEMA) as transaction:
-        for number in (1, 2, 3):
-            with answering(s3[1], number, (403, "AccessDenied")), pytest.raises(OSError):
-                transaction.append(rows(0, 1))
-        transaction.append(rows(1, 2))
-    table = s3_catalog.load_table("db.t")
-    assert ids(table) == [1]
-    assert len([it for it in keys_of(table, s3) if not it.endswith("/")]) == 4
+    table, together = any_catalog.create_table("db.t", SCHEMA), threading.Barrier(9)
+    table.append(rows(0, 1))
+    write = requests.write
+
+    def once_all_have_begun(*arguments):
+        together.wait(timeout=20)
+        write(*arguments)
+
+    with mock.patch.object(requests, "write", once_all_have_begun):
+        three_appends(table.transaction(), 1)
+    assert ids(table) == list(range(31))
 
 
-def test_a_transaction_holds_only_files_that_are_stored(s3_catalog, s3):
-    floeberg.install()
-    table = s3_catalog.create_table("db.t", SCHEMA)
-    (transaction := table.transaction()).append(rows(0, 1))
+def commit_its_updates(transaction):
+    table = transaction._table
+    table.catalog.commit_table(table, transaction._requirements, transaction._updates)
+
+
+def commit_without_floeberg(transaction):
     floeberg.uninstall()
-    assert ids(transaction.commit_transaction()) == [0]
+    transaction.commit_transaction()
+
+
+def commit_after_a_step_of_pyicebergs(transaction):
+    transaction.set_properties(owner="anyone").commit_transaction()
+
+
+@pytest.mark.parametrize(
+    "commit",
+    [
+        lambda it: it.commit_transaction(),
+        commit_its_updates,
+        commit_without_floeberg,
+        commit_after_a_step_of_pyicebergs,
+    ],
+)
+def test_nobody_can_commit_a_file_that_is_not_stored(any_catalog, s3, commit):
+    floeberg.install()
+    table = any_catalog.create_table("db.t", SCHEMA)
+    failing = table.transaction()
+    with answering(s3[1], 1, (403, "AccessDenied")):
+        failing.append(rows(0, 1))
+        failing.append(rows(1, 2))
+        for _ in range(2):
+            with pytest.raises(Exception, match=r"(?i)access.?denied|cannot be reused"):
+                commit(failing)
+    assert ids(table) == []
+
+    floeberg.install()
+    (transaction := table.transaction()).append(rows(2, 3))
+    commit(transaction)
+    assert ids(table) == [2]
+
+
+def test_a_failed_upload_creates_no_table(s3_catalog, s3):
+    floeberg.install()
+    creating = s3_catalog.create_table_transaction("db.t", SCHEMA)
+    with answering(s3[1], 1, (403, "AccessDenied")), pytest.raises(OSError), creating:
+        creating.append(rows(0, 1))
+    assert not s3_catalog.table_exists("db.t")
+    with s3_catalog.create_table_transaction("db.t", SCHEMA) as creating:
+        creating.append(rows(1, 2))
+    assert ids(s3_catalog.load_table("db.t")) == [1]
+
+
+def test_a_long_transaction_has_few_uploads_running(s3_catalog, monkeypatch):
+    monkeypatch.setattr(concurrency, "_REQUESTS", 7)
+    floeberg.install()
+    table, running, counts = s3_catalog.create_table("db.t", SCHEMA), set(), []
+    write = requests.write
+
+    def counted(file, data):
+        running.add(file.location)
+        counts.append(len(running))
+        write(file, data)
+        running.remove(file.location)
+
+    with mock.patch.object(requests, "write", counted), table.transaction() as transaction:
+        for first in range(12):
+            transaction.append(rows(first, first + 1))
+    # A call begins its own three before it waits for the oldest.
+    assert max(counts) <= 7 + 3 and ids(table) == list(range(12))
+
+
+def test_copy_on_write_fetches_each_byte_of_a_large_file_once(s3_catalog):
+    floeberg.install()
+    table, random = s3_catalog.create_table("db.t", SCHEMA), Random(1)
+    keys, values = ([random.getrandbits(62) for _ in range(400_000)] for _ in range(2))
+    table.append(pa.table([keys, values], SCHEMA))
+    [task] = table.scan().plan_files()
+    with mock.patch.object(requests, "read", wraps=requests.read) as read:
+        table.delete(f"id = {keys[7]}")
+    own = [it.args[2] for it in read.mock_calls if it.args[0].location == task.file.file_path]
+    assert len(own) > 1 and sum(own) <= task.file.file_size_in_bytes + 1
+    del keys[7], values[7]
+    assert table.scan().to_arrow() == pa.table([keys, values], SCHEMA)
+
+
+def test_held_ranges_and_the_requests_for_the_rest_make_the_whole(monkeypatch):
+    monkeypatch.setattr(memory, "_BYTES_WORTH_A_REQUEST", 10)
+    random, file = Random(1), bytes(range(200))
+
+    def answer(request):
+        return file[request["start"] :][: request["length"]]
+
+    for _ in range(300):
+        held = memory.Memory(random.randrange(300))
+        for _ in range(8):
+            request = {
+                "location": "",
+                "start": random.randrange(210),
+                "length": random.randrange(80),
+            }
+            parts = held.split(request)
+            assert b"".join(it if type(it) is bytes else answer(it) for it in parts) == answer(
+                request
+            )
+            held.hold(request, answer(request))
 
 
 def test_metadata_whose_name_is_not_unique_is_fetched_again(s3_catalog):
@@ -195,10 +311,28 @@ def test_metadata_whose_name_is_not_unique_is_fetched_again(s3_catalog):
     assert ids(table) == [100]
 
 
-def test_a_file_system_without_keys_of_its_own_gets_no_twin(s3):
-    io = PyArrowFileIO({"s3.endpoint": s3[0], "s3.region": "us-east-1"})
-    file = io.new_output("s3://lake/unwritten")
-    assert file_systems.with_single_requests(io, file) is file
+def test_a_twin_is_made_only_where_it_finds_the_same_keys(s3, monkeypatch):
+    def new_io():
+        io = PyArrowFileIO({"s3.endpoint": s3[0], "s3.region": "us-east-1"})
+        io.new_input("s3://lake/twin")
+        return io
+
+    def requests_of_a_write(io):
+        s3[1].clear()
+        requests.write(requests.output_at(io, "s3://lake/twin"), b"text")
+        return len(s3[1])
+
+    monkeypatch.setattr(
+        "pyiceberg.io.pyarrow._cached_resolve_s3_region", lambda bucket: "us-east-1"
+    )
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+    unseen = new_io()
+    floeberg.install()
+    seen = new_io()
+    assert (requests_of_a_write(unseen), requests_of_a_write(seen)) == (3, 1)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "another")
+    assert requests_of_a_write(seen) == 3
 
 
 def test_a_later_step_reads_files_that_do_not_fit_the_memory(s3_catalog, monkeypatch):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table, Transaction
@@ -45,13 +45,58 @@ def commits_each_step(transaction: Transaction) -> bool:
     return transaction._autocommit
 
 
+class _UpdatesOnceStored(Sequence[TableUpdate]):
+    """Stands in for a transaction's updates while the files that they name are on their way.
+
+    Code that is not floeberg's can take the updates to a catalog, as `create_table_transaction`
+    does. Whoever looks at them first waits for the files, and gets the error of a failed upload.
+    """
+
+    def __init__(self, updates: tuple[TableUpdate, ...], await_files: Callable[[], None]) -> None:
+        self.without_waiting = updates
+        self._await_files = await_files
+
+    def _awaited(self) -> tuple[TableUpdate, ...]:
+        self._await_files()
+        return self.without_waiting
+
+    def __len__(self) -> int:
+        return len(self.without_waiting)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._awaited()[index]
+
+    def __iter__(self) -> Iterator[TableUpdate]:
+        # Pydantic would hide an error that came before the first item was asked for.
+        yield from self._awaited()
+
+    def __eq__(self, other: object) -> bool:
+        return self._awaited() == other
+
+    def __add__(self, later: Iterable[TableUpdate]) -> tuple[TableUpdate, ...]:
+        return (*self, *later)
+
+    def __radd__(self, earlier: Iterable[TableUpdate]) -> tuple[TableUpdate, ...]:
+        return (*earlier, *self)
+
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return tuple, (self._awaited(),)
+
+
 def staged_in(transaction: Transaction) -> Staged:
+    held: Sequence[TableUpdate] = transaction._updates
+    updates = held.without_waiting if isinstance(held, _UpdatesOnceStored) else tuple(held)
     producers = getattr(transaction, "_snapshot_producers", ())
-    return Staged(transaction._updates, transaction._requirements, tuple(producers))
+    return Staged(updates, transaction._requirements, tuple(producers))
 
 
-def set_staged(transaction: Transaction, staged: Staged) -> None:
-    transaction._updates, transaction._requirements = staged.updates, staged.requirements
+def set_staged(
+    transaction: Transaction, staged: Staged, await_files: Callable[[], None] | None = None
+) -> None:
+    """`await_files` is for updates whose files are not stored yet."""
+    updates = _UpdatesOnceStored(staged.updates, await_files) if await_files else staged.updates
+    transaction._updates = cast("tuple[TableUpdate, ...]", updates)
+    transaction._requirements = staged.requirements
     transaction._snapshot_producers = list(staged.producers)
 
 
@@ -68,13 +113,14 @@ def prepare_retry(transaction: Transaction, producers: Sequence[Any]) -> Staged:
 
     A subclass may add checks of its own to that, so it is called without producers too.
     """
-    before = staged_in(transaction)
+    before, held = staged_in(transaction), transaction._updates
     set_staged(transaction, Staged(producers=tuple(producers)))
     try:
         getattr(transaction, "_rebuild_snapshot_updates", tuple)()
         return staged_in(transaction)
     finally:
         set_staged(transaction, before)
+        transaction._updates = held
 
 
 def clean_up(producers: Iterable[Any], *, has_landed: bool) -> None:

@@ -67,7 +67,7 @@ class Commit:
             if is_old or now != self.draft.base:
                 self._catch_up(now)
         while self.draft.updates:
-            self.draft.store.flush()
+            self.draft.store.uploads.flush()
             sent_ms, self.is_in_doubt = int(time.time() * 1000), True
             try:
                 catalog.send(self._table, self.draft.updates, self._requirements())

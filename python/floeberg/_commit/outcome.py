@@ -121,7 +121,7 @@ def discard(
 
     What stays is an orphan, and no reason to fail.
     """
-    store.abandon_uploads()
+    store.uploads.abandon()
     try:
         unreached = _native.PathSet(list(files))
         old = {snapshot.snapshot_id for snapshot in before.snapshots}

@@ -75,6 +75,7 @@ def metadata_of(transaction: Transaction) -> TableMetadata:
     if (state := vars(transaction).get("_floeberg")) and (lent := state.lent):
         return lent  # type: ignore[no-any-return]
     with _locked(transaction) as state:
+        state.draft.store.uploads.await_earlier_calls()
         return updates.own_copy(state.draft.metadata)
 
 
@@ -189,7 +190,9 @@ def _begins_with(whole: tuple[TableUpdate, ...], start: tuple[TableUpdate, ...])
 def _set_draft(transaction: Transaction, state: _State, draft: Draft) -> None:
     producers = stock.staged_in(transaction).producers
     state.draft, state.staged = draft, Staged(draft.updates, tuple(draft.requirements()), producers)
-    stock.set_staged(transaction, state.staged)
+    uploads = draft.store.uploads
+    await_files = uploads.await_earlier_calls if uploads.has_earlier_calls else None
+    stock.set_staged(transaction, state.staged, await_files)
 
 
 def _produced(
@@ -200,7 +203,7 @@ def _produced(
 
 
 def _produce_again(transaction: Transaction, producer: Any, view: View) -> Step:
-    view.store.flush()
+    view.store.uploads.flush()
     with lending(transaction, view.metadata):
         made = stock.prepare_retry(transaction, [producer]).updates
     return Step(updates=made, redo=functools.partial(_produce_again, transaction, producer))

@@ -80,9 +80,9 @@ class Destination:
         try:
             yield self
             if self._scratch:
-                self._store.flush()
+                self._store.uploads.flush()
         except BaseException:
-            self._store.abandon_uploads()
+            self._store.uploads.abandon()
             raise
         finally:
             if self._scratch:
@@ -140,9 +140,9 @@ def all_stored_or_none(io: FileIO) -> Iterator[Store]:
     store = Store(io)
     try:
         yield store
-        store.flush()
+        store.uploads.flush()
     except BaseException:
-        store.abandon_uploads()
+        store.uploads.abandon()
         delete_files(io, store.written)
         raise
 

@@ -7,6 +7,7 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, NamedTuple, TypeVar
 
@@ -63,6 +64,23 @@ class Tasks(Generic[T]):
         call, future, size = self._started.popleft()
         self._bytes -= size
         return future.result() if future else call()  # type: ignore[return-value]
+
+    def release_threads(self) -> None:
+        """Lets the threads end with their calls. From here on, `wait` is all that may be called."""
+        if self._pool:
+            self._pool.shutdown(wait=False)
+
+    def wait(self) -> None:
+        """Waits for all calls, and raises the first error. It can be repeated, by any thread."""
+        # After a fork, the threads have stayed behind.
+        has_threads = self._process == os.getpid()
+        if has_threads:
+            futures.wait([task.future for task in self._started if task.future])
+        for call, future, _ in self._started:
+            if future and (has_threads or future.done()):
+                future.result()
+            else:
+                call()
 
     def close(self, *, wait: bool) -> None:
         """Forgets the calls that have not begun."""

@@ -6,10 +6,9 @@ import contextlib
 import functools
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from pyiceberg.io import FileIO, InputFile
 
@@ -18,29 +17,21 @@ from floeberg._bridge import file_systems
 from floeberg._bridge.source import load
 from floeberg._bridge.types import FileRequest
 from floeberg._storage import concurrency, requests
+from floeberg._storage.memory import Memory
+from floeberg._storage.uploads import Uploads
 
 # Fewer files do not repay building a client of their own.
 _FILES_PER_CLIENT = 25
 # What a store that remembers may hold.
 _HELD_BYTES = 64 << 20
 
-# A whole file's location, or that with the start and the length of a range.
-_Key: TypeAlias = str | tuple[str, int, int | None]
-
-
-@dataclass
-class _Memory:
-    room: int
-    files: dict[_Key, bytes] = field(default_factory=dict)
-
-
-_memory_of_job: ContextVar[_Memory | None] = ContextVar("memory_of_job", default=None)
+_memory_of_job: ContextVar[Memory | None] = ContextVar("memory_of_job", default=None)
 
 
 @contextlib.contextmanager
 def one_job(*, remembers: bool = True) -> Iterator[None]:
     """All stores that this thread makes meanwhile remember together, or not at all."""
-    token = _memory_of_job.set(_Memory(_HELD_BYTES if remembers else 0))
+    token = _memory_of_job.set(Memory(_HELD_BYTES if remembers else 0))
     try:
         yield
     finally:
@@ -50,8 +41,7 @@ def one_job(*, remembers: bool = True) -> Iterator[None]:
 class Store:
     """The files of one call, or of one transaction. Rust gets through it what is not local.
 
-    Iceberg never changes a file, so a store that `remembers` gets none twice, nor one that it put,
-    as far as they fit its memory.
+    A store that `remembers` gets no file twice, nor one that it put, as far as they fit its memory.
     """
 
     def __init__(self, io: FileIO, *, remembers: bool = False) -> None:
@@ -60,13 +50,13 @@ class Store:
         self.written: list[str] = []
         # Those of them that a pickled copy of the transaction may commit too.
         self.shared: frozenset[str] = frozenset()
-        self.memory = _memory_of_job.get() or _Memory(_HELD_BYTES if remembers else 0)
-        self._uploads: concurrency.Tasks[None] | None = None
-        self._unheld_uploads: set[str] = set()
+        self.memory = _memory_of_job.get() or Memory(_HELD_BYTES if remembers else 0)
+        self.uploads = Uploads()
 
     def __getstate__(self) -> dict[str, Any]:
+        self.uploads.await_earlier_calls()
         self.shared = frozenset(self.written)
-        return {**vars(self), "memory": _Memory(self.memory.room)}
+        return {**vars(self), "memory": Memory(self.memory.room), "uploads": Uploads()}
 
     def for_one_step(self) -> Store:
         """It remembers what this one does, but its uploads and written files are its own."""
@@ -90,72 +80,41 @@ class Store:
 
     def fetch(self, wanted: list[FileRequest]) -> Iterator[bytes]:
         """The files in order, each fetched ahead of need."""
-        if any(request["location"] in self._unheld_uploads for request in wanted):
-            self.flush()
+        if any(request["location"] in self.uploads.unheld for request in wanted):
+            self.uploads.flush()
         # Rust holds the iterator where the collector cannot see it, so it must close no cycle.
-        return _downloads(weakref.proxy(self), wanted)
+        return _parts_joined(weakref.proxy(self), wanted)
 
     def put(self, location: str, data: bytes) -> None:
-        """The file may be stored only when `flush` returns."""
+        """The file may be stored only when `uploads.flush` returns."""
         self.written.append(location)
         self.upload(location, data)
 
     def upload(self, location: str, data: bytes) -> None:
-        """Of a file that is among the written ones."""
+        """Like `put`, for a file that is already among the written ones."""
         file = requests.output_at(self.io, location)
         if self.local_path(location):
             requests.write(file, data)
             return
-        if not self.hold(location, data):
-            self._unheld_uploads.add(location)
-        self._start_upload(functools.partial(requests.write, file, data), len(data))
+        if not self.memory.hold_file(location, data):
+            self.uploads.unheld.add(location)
+        self.uploads.start(functools.partial(requests.write, file, data), len(data))
 
     def upload_and_remove(self, location: str, path: str) -> None:
-        self._unheld_uploads.add(location)
+        self.uploads.unheld.add(location)
         file = requests.output_at(self.io, location)
-        self._start_upload(functools.partial(requests.move, path, file), os.path.getsize(path))
-
-    def _start_upload(self, upload: Callable[[], None], size: int) -> None:
-        if self._uploads is None:
-            self._uploads = concurrency.Tasks(concurrency.concurrent_requests())
-        while not self._uploads.has_room(size):
-            self._uploads.take()
-        self._uploads.start(upload, size)
+        self.uploads.start(functools.partial(requests.move, path, file), os.path.getsize(path))
 
     def take_over(self, step: Store) -> None:
-        """The files of a step, once they are stored: anyone may commit what a transaction holds."""
-        step.flush()
+        """Takes charge of the files that a step has written. Some may still be on their way."""
+        self.uploads.take_over(step.uploads)
         self.io = step.io
         self.written += step.written
         step.written = []
 
-    def flush(self) -> None:
-        """Raises if an upload has failed. Either way, none is still running afterwards."""
-        try:
-            while self._uploads:
-                self._uploads.take()
-        finally:
-            self.abandon_uploads()
-
-    def abandon_uploads(self) -> None:
-        if self._uploads is not None:
-            self._uploads.close(wait=True)
-        self._uploads, self._unheld_uploads = None, set()
-
-    def hold(self, key: _Key, data: bytes) -> bool:
-        memory = self.memory
-        if key not in memory.files and len(data) <= memory.room:
-            memory.files[key] = data
-            memory.room -= len(data)
-        return key in memory.files
-
     def getter(self, request: FileRequest, *, is_one_of_many: bool) -> Callable[[], bytes]:
         """The file is looked up here: fsspec would build a client for each thread that does so."""
         location, start, length = request["location"], request["start"], request["length"] or 0
-        if (held := self.memory.files.get(_key_of(request))) is not None:
-            return lambda: held
-        if start is not None and (whole := self.memory.files.get(location)) is not None:
-            return lambda: whole[start : start + length]
         file = self.io.new_input(location)
         if is_one_of_many and (place := file_systems.s3fs_place_of(file)):
             system = self._with_more_connections(place.system)
@@ -179,11 +138,6 @@ class Store:
         return concurrency.concurrent_requests()
 
 
-def _key_of(request: FileRequest) -> _Key:
-    location, start = request["location"], request["start"]
-    return location if start is None else (location, start, request["length"])
-
-
 def existing(io: FileIO, locations: Iterable[str]) -> list[str]:
     def exists(file: InputFile) -> bool:
         try:
@@ -196,7 +150,15 @@ def existing(io: FileIO, locations: Iterable[str]) -> list[str]:
     return [file.location for file, answer in zip(files, answers, strict=True) if answer]
 
 
-def _downloads(store: Store, wanted: list[FileRequest]) -> Iterator[bytes]:
+def _parts_joined(store: Store, wanted: list[FileRequest]) -> Iterator[bytes]:
+    splits = [store.memory.split(request) for request in wanted]
+    lacking = [part for parts in splits for part in parts if not isinstance(part, bytes)]
+    with contextlib.closing(_downloads(store, lacking)) as fetched:
+        for parts in splits:
+            yield b"".join([part if isinstance(part, bytes) else next(fetched) for part in parts])
+
+
+def _downloads(store: Store, wanted: list[FileRequest]) -> Generator[bytes]:
     # Listed lengths can be wrong: the next ones are taken to be as far off as the worst so far.
     unlisted = 0
     is_many = len(wanted) > _FILES_PER_CLIENT
@@ -205,5 +167,5 @@ def _downloads(store: Store, wanted: list[FileRequest]) -> Iterator[bytes]:
     with contextlib.closing(files):
         for request, data in zip(wanted, files, strict=True):
             unlisted = max(unlisted, len(data) - (request["length"] or 0))
-            store.hold(_key_of(request), data)
+            store.memory.hold(request, data)
             yield data
