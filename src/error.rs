@@ -138,9 +138,12 @@ impl fmt::Display for Error {
             text = format!("{text} ({})", details.join(", "));
         }
         // Names come from the file, and the message goes to terminals and C strings.
-        text.chars().try_for_each(|character| match character.is_control() {
-            true => write!(out, "{}", character.escape_default()),
-            false => write!(out, "{character}"),
+        text.chars().try_for_each(|character| {
+            if character.is_control() {
+                write!(out, "{}", character.escape_default())
+            } else {
+                write!(out, "{character}")
+            }
         })
     }
 }

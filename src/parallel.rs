@@ -86,10 +86,10 @@ pub fn background<T: Send + 'static>(
 ) -> Box<dyn FnOnce() -> T + Send + Sync> {
     let process = std::process::id();
     match (threads() > 1).then(|| new_thread().spawn(work.clone())) {
-        Some(Ok(thread)) => Box::new(move || match std::process::id() == process {
-            true => join(thread.join()),
-            // The thread stayed behind at a fork.
-            false => {
+        Some(Ok(thread)) => Box::new(move || {
+            if std::process::id() == process {
+                join(thread.join())
+            } else {
                 std::mem::forget(thread);
                 work()
             }

@@ -20,7 +20,8 @@ def isolate():
         raise OSError("network namespaces need Linux")
     import fcntl
 
-    user, group = os.getuid(), os.getgid()
+    user = os.getuid()
+    group = os.getgid()
     if ctypes.CDLL(None, use_errno=True).unshare(NEW_NETWORK | (NEW_USERS if user else 0)):
         raise OSError(os.strerror(ctypes.get_errno()))
     if user:

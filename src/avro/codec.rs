@@ -104,7 +104,8 @@ impl Decompressor {
 }
 
 fn bunzip(block: &[u8], out: &mut [u8]) -> Result<Option<usize>> {
-    let (mut stream, mut filled) = (bzip2::bufread::MultiBzDecoder::new(block), 0);
+    let mut stream = bzip2::bufread::MultiBzDecoder::new(block);
+    let mut filled = 0;
     while filled < out.len() {
         // In slices, because this codec alone can take seconds over one block.
         interrupt::check()?;
@@ -139,9 +140,10 @@ fn with_room(
 }
 
 fn within_limit(length: usize) -> Result<usize> {
-    match length <= limits::BLOCK_BYTES {
-        true => Ok(length),
-        false => Err(Error::limit("a block's decompressed size in bytes", limits::BLOCK_BYTES)),
+    if length <= limits::BLOCK_BYTES {
+        Ok(length)
+    } else {
+        Err(Error::limit("a block's decompressed size in bytes", limits::BLOCK_BYTES))
     }
 }
 

@@ -49,9 +49,10 @@ pub fn read_header<'a>(
     let offset = |cursor: &Cursor| file.len() - cursor.rest().len();
     let mut pair = |cursor: &mut Cursor<'a>| {
         each(cursor.bytes()?, cursor.bytes()?);
-        match offset(cursor) <= limits::HEADER_BYTES {
-            true => Ok(()),
-            false => Err(Error::limit("the header's size in bytes", limits::HEADER_BYTES)),
+        if offset(cursor) <= limits::HEADER_BYTES {
+            Ok(())
+        } else {
+            Err(Error::limit("the header's size in bytes", limits::HEADER_BYTES))
         }
     };
     let pairs = cursor.runs(|cursor, count| (0..count).try_for_each(|_| pair(cursor)));
@@ -77,7 +78,8 @@ impl Position {
     pub fn block<'a>(self, file: &'a [u8], marker: &Marker) -> Result<Block<'a>> {
         let mut cursor = Cursor::new(&file[self.offset..]);
         let mut read = || {
-            let (records, data) = (cursor.size()?, cursor.bytes()?);
+            let records = cursor.size()?;
+            let data = cursor.bytes()?;
             if cursor.array()? != *marker {
                 return Err(Error::corrupt("the block's sync marker is wrong"));
             }

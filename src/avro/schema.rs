@@ -204,8 +204,9 @@ impl Parser {
         let ids = fields.iter().map(|field| field.type_id);
         let occupied: Vec<_> = ids.filter(|id| !self.nodes[id.0].is_empty).collect();
         let node = &mut self.nodes[id.0];
-        (node.kind, node.is_empty, node.occupied) =
-            (Type::Record(fields), occupied.is_empty(), occupied);
+        node.kind = Type::Record(fields);
+        node.is_empty = occupied.is_empty();
+        node.occupied = occupied;
         Ok(id)
     }
 

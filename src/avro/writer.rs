@@ -71,7 +71,9 @@ impl Framer {
         pairs.extend([(SCHEMA_KEY, schema), (CODEC_KEY, self.codec.name())]);
         let mut output = MAGIC.to_vec();
         put_array(&mut output, pairs.into_iter(), |out, (key, value)| {
-            [key, value].iter().for_each(|text| put_bytes(out, text.as_bytes()));
+            for text in &[key, value] {
+                put_bytes(out, text.as_bytes());
+            }
             Ok(())
         })?;
         output.extend(self.marker);
@@ -159,7 +161,8 @@ impl ContainerWriter {
     /// Starts on the full blocks, and hands over the bytes that were ready before them.
     pub fn next_round(&mut self) -> Result<Vec<u8>> {
         self.await_round()?;
-        let (framer, blocks) = (self.framer, Arc::new(std::mem::take(&mut self.full)));
+        let framer = self.framer;
+        let blocks = Arc::new(std::mem::take(&mut self.full));
         self.round = Some(parallel::background(move || framer.frame(&blocks)));
         Ok(self.take_output())
     }

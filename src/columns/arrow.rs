@@ -49,7 +49,9 @@ fn primitive_field(name: &str, id: Option<i32>, kind: Primitive, nullable: bool)
 
 /// A partition without fields has no Arrow field, because DuckDB refuses an empty struct.
 pub fn table_field(known: &Field, partition: &[PartitionField]) -> Option<ArrowField> {
-    let (name, id, nullable) = (known.name(), Some(known.id), known.absent == Absent::Null);
+    let name = known.name();
+    let id = Some(known.id);
+    let nullable = known.absent == Absent::Null;
     let data_type = match known.shape {
         Shape::Scalar(kind) => return Some(primitive_field(name, id, kind, nullable)),
         Shape::Code(_) => DataType::Int32,
@@ -85,7 +87,8 @@ pub fn schema(kind: FileKind, columns: FieldSet, partition: &[PartitionField]) -
         wanted.filter_map(|position| table_field(&table[position], partition)).collect::<Vec<_>>()
     };
     let nested_from = if kind == FileKind::Manifest { entry::DATA_FILE_START } else { table.len() };
-    let (mut fields, nested) = (chosen(0..nested_from), chosen(nested_from..table.len()));
+    let mut fields = chosen(0..nested_from);
+    let nested = chosen(nested_from..table.len());
     if !nested.is_empty() {
         fields.push(field(
             entry::DATA_FILE,
@@ -217,7 +220,9 @@ fn dictionary(strings: &ByteStrings, count: usize, nulls: Option<NullBuffer>) ->
     let mut words = Vec::new();
     let key = |word| {
         let known = words.iter().position(|known| *known == word);
-        words.extend(known.is_none().then_some(word));
+        if known.is_none() {
+            words.push(word);
+        }
         known.unwrap_or(words.len() - 1) as i32
     };
     let keys =

@@ -268,7 +268,8 @@ impl Column {
     /// Of a sorted column, the count of the leading rows that pass.
     #[inline]
     pub fn partition_point(&self, passes: impl Fn(Option<Datum>) -> bool) -> usize {
-        let (mut first, mut end) = (0, self.count());
+        let mut first = 0;
+        let mut end = self.count();
         while first < end {
             let middle = first.midpoint(end);
             if passes(self.datum(middle)) { first = middle + 1 } else { end = middle }
@@ -302,7 +303,8 @@ impl Column {
     }
 
     fn push_some_nulls(&mut self, count: usize) {
-        let (old, new) = (self.count(), self.count() + count);
+        let old = self.count();
+        let new = self.count() + count;
         self.nulls.resize(old, false);
         self.nulls.resize(new, true);
         match_values!(&mut self.values, (vector) => vector.resize(new, Default::default()),
@@ -395,7 +397,8 @@ impl Column {
 
     /// The most that these rows take in Arrow's buffers.
     pub fn size_of(&self, rows: Range<usize>) -> usize {
-        let (validity, offsets_size) = (rows.len().div_ceil(8), 4 * (rows.len() + 1));
+        let validity = rows.len().div_ceil(8);
+        let offsets_size = 4 * (rows.len() + 1);
         validity
             + match_values!(&self.values, (vector) => size_of_val(&vector[rows]),
                 Values::Nothing(_) => return 0,

@@ -61,7 +61,8 @@ impl Layout {
         partition: Arc<Partitioning>,
         derived: Option<Arc<dyn Derived>>,
     ) -> Self {
-        let (batch_bytes, partition) = (DEFAULT_BATCH_BYTES, Some(partition));
+        let batch_bytes = DEFAULT_BATCH_BYTES;
+        let partition = Some(partition);
         Self { kind: FileKind::Manifest, schema, batch_bytes, partition, derived }
     }
 
@@ -168,8 +169,8 @@ pub fn unify(pieces: &[Piece], partitioning: &Partitioning) -> Result<Frame> {
         let positions = &partitioning.spec(batch.file.spec_id())?.table_positions;
         let stored = batch.file.partition.iter().zip(batch.rows[entry::PARTITION].fields());
         for (position, (stored, values)) in positions.iter().zip(stored) {
-            let (field, column) =
-                (&partitioning.fields[*position], &mut unified.columns[*position]);
+            let field = &partitioning.fields[*position];
+            let column = &mut unified.columns[*position];
             extend_promoted(column, field, values, stored.kind, rows.clone())
                 .map_err(|error| error.in_file(&batch.file.location))?;
         }
@@ -225,7 +226,8 @@ impl<W> Stream<W> {
     /// Takes the pieces for one Arrow batch, and tells their size.
     fn next_group(&mut self, most_pieces: usize) -> Option<(Vec<Piece>, usize)> {
         let cap = self.layout.batch_bytes.min(MAX_BATCH_BYTES);
-        let (mut group, mut total) = (Vec::new(), 0);
+        let mut group = Vec::new();
+        let mut total = 0;
         while let Some(Piece { batch, rows }) = self.pieces.front_mut() {
             let size_of = |rows| self.layout.size_of(batch, rows);
             if group.is_empty() {
@@ -263,12 +265,16 @@ fn most_within(
     rows: Range<usize>,
     size_of: impl Fn(Range<usize>) -> usize,
 ) -> (usize, usize) {
-    let (mut end, mut total, mut step) = (rows.start, 0, 16);
+    let mut end = rows.start;
+    let mut total = 0;
+    let mut step = 16;
     while end < rows.end && step > 0 {
         let next = rows.end.min(end + step);
         let size = size_of(end..next);
         if total + size <= cap || next == rows.start + 1 {
-            (end, total, step) = (next, total + size, 4 * step);
+            end = next;
+            total += size;
+            step *= 4;
         } else {
             step = (next - end) / 2;
         }

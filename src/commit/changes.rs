@@ -35,7 +35,8 @@ pub struct Counts([[i64; 2]; KEYS.len()]);
 impl Counts {
     fn add(&mut self, rows: &Frame, row: usize, direction: Direction) {
         let get = |position: usize| rows[position].long(row);
-        let (is_vector, records) = (is_vector(rows, row), get(entry::RECORD_COUNT).unwrap_or(0));
+        let is_vector = is_vector(rows, row);
+        let records = get(entry::RECORD_COUNT).unwrap_or(0);
         // A vector is only a part of its file.
         let bytes =
             get(entry::CONTENT_SIZE).filter(|_| is_vector).or(get(entry::FILE_SIZE)).unwrap_or(0);

@@ -48,7 +48,8 @@ impl Commit {
         let deletes = everything.delete_entries(columns, None, &mut Budget::default())?;
         let index = DeleteIndex::new(&deletes, &everything.selection.partitioning)?;
 
-        let (mut missing, mut by_dropped) = ((*removal.paths).clone(), DeletesInUse::new(&index));
+        let mut missing = (*removal.paths).clone();
+        let mut by_dropped = DeletesInUse::new(&index);
         let holders = holders_of(removal, &everything)?;
         self.drop_entries(&holders, &removal.paths, |batch, row| {
             missing.remove(batch.path(row));
@@ -68,7 +69,8 @@ impl Commit {
         self.keep_unused(&mut suspects, in_use, &everything.selection)?;
         let replaced = removal.marked.iter().flat_map(|path| index.for_one_file(path)).copied();
         let unused: HashSet<usize> = named.into_iter().chain(suspects).chain(replaced).collect();
-        let (mut holders, mut dangling) = (Paths::default(), Paths::default());
+        let mut holders = Paths::default();
+        let mut dangling = Paths::default();
         for file in unused.iter().map(|file| &index.files[*file]) {
             holders.insert(deletes[file.batch].file.location.as_bytes().into());
             dangling.insert(identity(&deletes[file.batch], file.row).into());
@@ -133,15 +135,18 @@ impl Commit {
         let mut written = HashMap::<usize, Vec<ManifestFile>>::default();
         let mut open = Vec::new();
         for wave in Reader::new(self.whole(&sources, Statuses::Live)?) {
-            let (mut batches, mut routes) = (wave?, BTreeMap::new());
+            let mut batches = wave?;
+            let mut routes = BTreeMap::new();
             for (number, batch) in batches.iter().enumerate() {
                 let own = places[batch.file.location.as_str()];
-                let (content, next) = (listed[own].content(), listed.len() + for_deleted.len());
+                let content = listed[own].content();
+                let next = listed.len() + for_deleted.len();
                 let deleted = *for_deleted.entry((batch.file.spec_id(), content)).or_insert(next);
                 for row in 0..batch.rows.count {
-                    let (destination, status) = match identities.contains(&*identity(batch, row)) {
-                        true => (deleted, status::DELETED),
-                        false => (own, status::EXISTING),
+                    let (destination, status) = if identities.contains(&*identity(batch, row)) {
+                        (deleted, status::DELETED)
+                    } else {
+                        (own, status::EXISTING)
                     };
                     if status == status::DELETED {
                         self.changes.count(batch, row, Direction::Removed)?;
@@ -167,9 +172,10 @@ impl Commit {
             self.manifests.files.extend(self.output.close(destination)?);
         }
         for (place, manifest) in listed.iter().enumerate() {
-            match is_holder(manifest) {
-                true => self.manifests.files.extend(written.remove(&place).unwrap_or_default()),
-                false => self.manifests.files.push(manifest.clone()),
+            if is_holder(manifest) {
+                self.manifests.files.extend(written.remove(&place).unwrap_or_default())
+            } else {
+                self.manifests.files.push(manifest.clone())
             }
         }
         Ok(())

@@ -63,7 +63,8 @@ impl Commit {
     }
 
     fn join(&mut self, bin: Vec<Member>, content: ManifestContent) -> Result<()> {
-        let (mut in_memory, mut stored) = (Vec::new(), Vec::new());
+        let mut in_memory = Vec::new();
+        let mut stored = Vec::new();
         for Member { manifest, unsaved } in bin {
             match unsaved {
                 Some(added) => in_memory.push(Ok(Job {
@@ -89,7 +90,8 @@ impl Commit {
 
 /// Bins are filled from the oldest manifest on, so that only the newest has room to spare.
 fn bins(members: Vec<Member>, target_bytes: u64) -> Vec<Vec<Member>> {
-    let (mut bins, mut bytes) = (Vec::<Vec<_>>::new(), 0_u64);
+    let mut bins = Vec::<Vec<_>>::new();
+    let mut bytes = 0_u64;
     for member in members.into_iter().rev() {
         let length = member.manifest.length();
         bytes = bytes.saturating_add(length);
@@ -101,7 +103,9 @@ fn bins(members: Vec<Member>, target_bytes: u64) -> Vec<Vec<Member>> {
             }
         }
     }
-    bins.iter_mut().for_each(|bin| bin.reverse());
+    for bin in &mut bins {
+        bin.reverse();
+    }
     bins.reverse();
     bins
 }

@@ -44,9 +44,10 @@ impl Commit {
         for (number, batch) in batches.iter().enumerate() {
             for row in 0..batch.rows.count {
                 self.changes.count(batch, row, Direction::Added)?;
-                let content = match batch.is_data(row) {
-                    true => ManifestContent::Data,
-                    false => ManifestContent::Deletes,
+                let content = if batch.is_data(row) {
+                    ManifestContent::Data
+                } else {
+                    ManifestContent::Deletes
                 };
                 let key = (content, batch.file.spec_id());
                 let route = routes.entry(key).or_insert_with(|| Route::new(0, content));
@@ -103,7 +104,8 @@ impl Commit {
     ) -> Result<Vec<ManifestFile>> {
         let snapshot_id = Some(self.output.settings.snapshot_id);
         for wave in reader {
-            let (mut batches, mut route) = (wave?, Route::new(0, content));
+            let mut batches = wave?;
+            let mut route = Route::new(0, content);
             for (batch, Batch { rows, .. }) in batches.iter().enumerate() {
                 route.entries.extend((0..rows.count).filter_map(|row| {
                     let status = match rows[entry::STATUS].long(row)? {

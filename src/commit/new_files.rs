@@ -134,7 +134,8 @@ impl NewFiles {
 
     /// The format that has room for every field.
     pub fn format(&self) -> Format {
-        let (content, partition) = (ManifestContent::Deletes, self.file.partition.to_vec());
+        let content = ManifestContent::Deletes;
+        let partition = self.file.partition.to_vec();
         Format { kind: FileKind::Manifest, version: 3, content, partition }
     }
 
@@ -180,7 +181,8 @@ impl NewFiles {
 
     /// As a manifest, for the way to another process.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let (format, status) = (self.format(), Values::Int(vec![status::EXISTING as i32]).into());
+        let format = self.format();
+        let status = Values::Int(vec![status::EXISTING as i32]).into();
         let mut writer = ContainerWriter::new(&format.avro_schema()?, &[], Codec::Null, [0; 16])?;
         for rows in &self.frames {
             for row in 0..rows.count {

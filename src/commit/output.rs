@@ -96,7 +96,9 @@ impl Output {
         for (_, template, blocks) in self.encode(batches, routes)? {
             let mut open = NewManifest::new(template);
             manifests.extend(blocks.iter().filter_map(|block| open.push(block)));
-            manifests.extend((!open.is_empty()).then_some(open));
+            if !open.is_empty() {
+                manifests.push(open);
+            }
         }
         Ok(manifests)
     }
@@ -110,7 +112,8 @@ impl Output {
         batches: &mut [Batch],
         routes: &'a [Route],
     ) -> Result<Vec<Encoded<'a>>> {
-        let (mut used, mut conforms) = (Vec::new(), vec![false; batches.len()]);
+        let mut used = Vec::new();
+        let mut conforms = vec![false; batches.len()];
         for route in routes.iter().filter(|route| !route.entries.is_empty()) {
             let template = self.template(route.content, &batches[route.entries[0].batch].file)?;
             for Placed { batch, .. } in &route.entries {

@@ -82,7 +82,8 @@ impl Group {
     fn slices(&self) -> Vec<Span> {
         let count: u64 = self.entries.values().sum();
         let most = count / self.bytes().div_ceil(SORTED_BYTES).max(1);
-        let (mut slices, mut held) = (Vec::<Span>::new(), 0);
+        let mut slices = Vec::<Span>::new();
+        let mut held = 0;
         for (key, entries) in &self.entries {
             held += entries;
             match slices.last_mut() {
@@ -154,7 +155,8 @@ impl Commit {
     }
 
     fn survey(&self, manifests: Vec<ManifestFile>) -> Result<Group> {
-        let (mut spans, mut entries) = (HashMap::<String, Span>::default(), BTreeMap::new());
+        let mut spans = HashMap::<String, Span>::default();
+        let mut entries = BTreeMap::new();
         let request =
             |spec_id| self.request(spec_id, FieldSet::of([entry::PARTITION]), Statuses::Live);
         let mut key = Vec::new();
@@ -174,9 +176,9 @@ impl Commit {
                 if let (Some(first), Some(last)) = (keys().min(), keys().max()) {
                     spans.insert(file.location.clone(), Span(first.clone()..=last.clone()));
                 }
-                counts
-                    .into_iter()
-                    .for_each(|(key, count)| *entries.entry(key).or_default() += count);
+                for (key, count) in counts {
+                    *entries.entry(key).or_default() += count;
+                }
             }
         }
         Ok(Group { manifests, spans, entries })
@@ -206,7 +208,8 @@ impl Commit {
     }
 
     fn write_sorted(&mut self, mut batches: Vec<Batch>, content: ManifestContent) -> Result<()> {
-        let (mut by_partition, mut key) = (HashMap::<Vec<u8>, Vec<_>>::default(), Vec::new());
+        let mut by_partition = HashMap::<Vec<u8>, Vec<_>>::default();
+        let mut key = Vec::new();
         for (batch, Batch { rows, .. }) in batches.iter().enumerate() {
             for row in 0..rows.count {
                 sort_key(rows, row, &mut key);

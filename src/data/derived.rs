@@ -55,7 +55,8 @@ impl Derived {
         match find(fields, source_id).filter(|_| transform != Transform::Void) {
             Some((path, source, kind)) => Self { transform, path, source: source.clone(), kind },
             None => {
-                let (path, kind) = (Vec::new(), Primitive::Unknown);
+                let path = Vec::new();
+                let kind = Primitive::Unknown;
                 Self { transform, path, source: Field::required(source_id, "", kind), kind }
             }
         }

@@ -92,7 +92,8 @@ impl Describer {
         footer: &ParquetMetaData,
         layout: &Layout,
     ) -> Result<NewFile> {
-        let (groups, leaves) = (footer.row_groups(), leaves_of(&layout.stored, &self.fields));
+        let groups = footer.row_groups();
+        let leaves = leaves_of(&layout.stored, &self.fields);
         if let Some(name) = layout.stored.first_unknown() {
             let reason =
                 "the table's schema.name-mapping.default lacks it, so it would read as null";
@@ -169,7 +170,8 @@ fn partition_value<'a>(
         (None, _, Some(0)) => Ok(None),
         (None, Some(0), _) => Ok(Some(Datum::Double(f64::NAN))),
         (Some(Interval { lower: Some(lower), upper: Some(upper) }), Some(0), Some(0)) => {
-            let (first, last) = (derived.of(Some(*lower))?, derived.of(Some(*upper))?);
+            let first = derived.of(Some(*lower))?;
+            let last = derived.of(Some(*upper))?;
             match first.zip(last) {
                 _ if lower != upper && !derived.transform.keeps_order() => {
                     refuse(format_args!("for a non-linear Partition Field: {name}"))

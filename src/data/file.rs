@@ -140,7 +140,8 @@ impl Opener {
         let fetch = |file: &FileRef| {
             store.fetch(&[file])?.next().ok_or_else(|| Error::invalid("it was not fetched"))?
         };
-        let (location, range) = (&end.location, end.range.clone().unwrap_or_default());
+        let location = &end.location;
+        let range = end.range.clone().unwrap_or_default();
         let mut bytes = source.load(end)?;
         if range.start + bytes.len() as u64 + 1 != range.end {
             return self.open(&fetch(&FileRef::at(location))?, "PARQUET", &[], true);
@@ -212,7 +213,8 @@ impl File {
             .map(|part| (RowGroup::new(footer.row_group(part.group), &columns, predicate), part));
         let groups: Vec<_> = groups.filter(|(group, _)| group.may_match()).collect();
         let ranges = || groups.iter().flat_map(|(group, _)| group.index_ranges()).collect();
-        let (indexes, mut parts) = (input.clone().map_or_else(|| fetch(ranges()), Ok)?, Vec::new());
+        let indexes = input.clone().map_or_else(|| fetch(ranges()), Ok)?;
+        let mut parts = Vec::new();
         for (group, part) in &groups {
             parts.extend(group.runs(&indexes)?.into_iter().map(|rows| part.only(rows)));
         }
@@ -233,7 +235,9 @@ impl File {
                 ranges.extend(layout.decoder(columns)?.ranges(footer.row_group(parts[0].group))?);
             }
             let download = Arc::new(Download::new(location, ranges));
-            parts.iter_mut().for_each(|part| part.download = Some(download.clone()));
+            for part in parts {
+                part.download = Some(download.clone());
+            }
         }
         Ok(())
     }
@@ -247,12 +251,14 @@ impl File {
         kept: Option<&BooleanBuffer>,
     ) -> Result<Stream<Block>> {
         let count = kept.map_or(part.rows(), BooleanBuffer::count_set_bits);
-        let (wanted, constants) = (wanted.clone(), constants.to_vec());
+        let wanted = wanted.clone();
+        let constants = constants.to_vec();
         let (footer, decoder, input) = match self {
             Self::Parquet { footer, layout, input } => (footer, layout.decoder(&wanted)?, input),
             Self::Decoded { stored, groups } => {
                 let batch = Ok(groups[part.group].slice(part.within.start, part.rows()));
-                let (batches, stored) = (filtered([batch].into_iter(), kept), stored.clone());
+                let batches = filtered([batch].into_iter(), kept);
+                let stored = stored.clone();
                 return Ok(blocks(batches, count, move |it| {
                     project(it, &stored, &wanted, &constants)
                 }));
@@ -264,8 +270,8 @@ impl File {
         } else {
             let input = input.clone().or(part.download.clone().map(Input::Ranges));
             let input = input.ok_or_else(|| Error::invalid("it was not fetched"))?;
-            let (start, rows) =
-                (part.within.start, footer.row_group(part.group).num_rows() as usize);
+            let start = part.within.start;
+            let rows = footer.row_group(part.group).num_rows() as usize;
             let most_runs = part.rows() / SKIPPED_RUN;
             let skipping = kept.filter(|it| it.set_slices().nth(most_runs).is_none());
             let runs = match skipping {

@@ -44,9 +44,10 @@ pub fn matching_rows(
 
 fn passing_rows(test: &Test, cells: &Cells) -> Result<BooleanBuffer> {
     let passing = Passing { test, cells };
-    match cells.is_nested() {
-        true => Ok(passing.visit(|_| Datum::Boolean(true))),
-        false => visit(&cells.array, passing),
+    if cells.is_nested() {
+        Ok(passing.visit(|_| Datum::Boolean(true)))
+    } else {
+        visit(&cells.array, passing)
     }
 }
 

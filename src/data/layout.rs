@@ -34,7 +34,8 @@ impl Stored {
     }
 
     fn of(field: &arrow_schema::Field, leaves: &mut usize) -> Self {
-        let (first, data_type) = (*leaves, field.data_type().clone());
+        let first = *leaves;
+        let data_type = field.data_type().clone();
         let children = children_of(&data_type).iter().map(|it| Self::of(it, leaves)).collect();
         *leaves += usize::from(!data_type.is_nested());
         let id = ID_KEYS.iter().find_map(|key| field.metadata().get(key)?.parse().ok());
@@ -56,7 +57,8 @@ impl Stored {
             self.map_children(mapping);
         } else if !self.has_ids() {
             for (column, id) in self.children.iter_mut().zip(1..) {
-                (column.id, column.is_guessed) = (Some(id), true);
+                column.id = Some(id);
+                column.is_guessed = true;
             }
         }
     }
@@ -106,7 +108,8 @@ impl Stored {
             });
             let Some(MappedField { id, children, .. }) = found else { continue };
             if id.is_some_and(|id| !taken.contains(&id)) {
-                (child.id, child.is_guessed) = (*id, true);
+                child.id = *id;
+                child.is_guessed = true;
             }
             child.map_children(children);
         }

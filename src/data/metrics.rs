@@ -88,15 +88,18 @@ impl Leaf {
             Measured { size: 0, values: 0, nulls: Some(0), nans: Some(0), bounds: None };
         let sum = |left: Option<i64>, right: Option<i64>| left?.checked_add(right?);
         for chunk in chunks.filter(|it| it.num_values() > 0) {
-            let (values, statistics) = (chunk.num_values(), chunk.statistics());
+            let values = chunk.num_values();
+            let statistics = chunk.statistics();
             let nulls = statistics.and_then(|it| it.null_count_opt()?.try_into().ok());
-            let nans = match self.kind.is_floating() && nulls != Some(values) {
-                true => statistics.and_then(|it| it.nan_count_opt()?.try_into().ok()),
-                false => Some(0),
+            let nans = if self.kind.is_floating() && nulls != Some(values) {
+                statistics.and_then(|it| it.nan_count_opt()?.try_into().ok())
+            } else {
+                Some(0)
             };
             total.size = total.size.saturating_add(chunk.compressed_size());
             total.values = total.values.saturating_add(values);
-            (total.nulls, total.nans) = (sum(total.nulls, nulls), sum(total.nans, nans));
+            total.nulls = sum(total.nulls, nulls);
+            total.nans = sum(total.nans, nans);
             if sum(nulls, nans) == Some(values) {
                 continue;
             }
@@ -119,19 +122,20 @@ impl Leaf {
     }
 
     pub fn metrics(&self, measured: &Measured, modes: &MetricsModes) -> ColumnMetrics {
-        let (kind, mut metrics) = (self.kind, ColumnMetrics::default());
-        (metrics.id, metrics.size) = (self.id, measured.size);
+        let kind = self.kind;
+        let mut metrics = ColumnMetrics { id: self.id, size: measured.size, ..Default::default() };
         let mode = modes.get(&self.id).copied().unwrap_or(MetricsMode::Nothing);
         if mode == MetricsMode::Nothing || self.is_repeated {
             return metrics;
         }
-        (metrics.values, metrics.nulls) = (Some(measured.values), measured.nulls);
+        metrics.values = Some(measured.values);
+        metrics.nulls = measured.nulls;
         metrics.nans = measured.nans.filter(|_| kind.is_floating());
         if let Some(Interval { lower, upper }) =
             measured.bounds.filter(|_| mode != MetricsMode::Counts)
         {
-            (metrics.lower, metrics.upper) =
-                (lower.map(|it| kind.to_bound(it)), upper.map(|it| kind.to_bound(it)));
+            metrics.lower = lower.map(|it| kind.to_bound(it));
+            metrics.upper = upper.map(|it| kind.to_bound(it));
         }
         if let (MetricsMode::Truncate(length), Primitive::String | Primitive::Binary) = (mode, kind)
         {

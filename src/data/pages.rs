@@ -57,16 +57,18 @@ impl ChunkReader for ChunkBytes {
     type T = Header;
 
     fn get_read(&self, start: u64) -> Result<Header> {
-        let (input, page_bytes) = (self.input.clone(), self.page_bytes.clone());
+        let input = self.input.clone();
+        let page_bytes = self.page_bytes.clone();
         Ok(Header { input, start, page_bytes, stream: None })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
         let bytes =
             self.input.read(start..start.saturating_add(length as u64)).map_err(external)?;
-        match bytes.len() == length {
-            true => Ok(bytes),
-            false => Err(ParquetError::EOF("the file ends within a page".into())),
+        if bytes.len() == length {
+            Ok(bytes)
+        } else {
+            Err(ParquetError::EOF("the file ends within a page".into()))
         }
     }
 }

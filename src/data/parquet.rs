@@ -152,7 +152,8 @@ impl Layout {
         if let Some(decoder) = known.iter().find(|it| Arc::ptr_eq(&it.wanted, wanted)) {
             return Ok(decoder.clone());
         }
-        let (mut marks, mut asked) = (vec![false; self.stored.leaves.len()], Vec::new());
+        let mut marks = vec![false; self.stored.leaves.len()];
+        let mut asked = Vec::new();
         self.stored.mark_fields(wanted, &mut marks);
         leaves_of(&self.stored, wanted, &mut asked);
         let fields = map_types(&self.fields, &self.fields, &mut 0, &|own, _, leaf| {
@@ -177,7 +178,8 @@ fn map_types(
     choose: &dyn Fn(&DataType, &DataType, usize) -> DataType,
 ) -> Fields {
     let mapped = fields.iter().enumerate().map(|(at, field)| {
-        let (own, twin) = (field.data_type(), twins.get(at).unwrap_or(field).data_type());
+        let own = field.data_type();
+        let twin = twins.get(at).unwrap_or(field).data_type();
         let chosen = choose(own, twin, *leaf);
         *leaf += usize::from(!own.is_nested());
         let children = map_types(children_of(own), children_of(twin), leaf, choose);
@@ -274,7 +276,8 @@ impl Decoder {
     ) -> Result<ParquetRecordBatchReader> {
         let group = OneGroup { input, file, group: file.row_group(group) };
         self.ranges(group.group)?;
-        let (rows, mut bytes) = (group.num_rows().max(1), 0_u64);
+        let rows = group.num_rows().max(1);
+        let mut bytes = 0_u64;
         for leaf in &self.leaves {
             bytes = bytes.saturating_add(decoded_bytes(input, group.group.column(*leaf), rows)?);
         }
@@ -289,7 +292,8 @@ impl Decoder {
 
 /// An estimate. Where the footer does not tell how long the values of a dictionary are, it looks.
 fn decoded_bytes(input: &Input, chunk: &ColumnChunkMetaData, rows: usize) -> Result<u64> {
-    let (told, mut value_bytes) = (chunk.unencoded_byte_array_data_bytes(), size_of::<i64>());
+    let told = chunk.unencoded_byte_array_data_bytes();
+    let mut value_bytes = size_of::<i64>();
     if told.is_none()
         && chunk.column_type() == Type::BYTE_ARRAY
         && chunk.num_values() > FEW_VALUES

@@ -128,7 +128,8 @@ impl Projector<'_> {
         stored: &[Stored],
         wanted: &Field,
     ) -> Result<ArrayRef> {
-        let (fields, hidden) = (&wanted.children, NullBuffer::union(self.hidden, nulls.as_ref()));
+        let fields = &wanted.children;
+        let hidden = NullBuffer::union(self.hidden, nulls.as_ref());
         let inner = Projector { hidden: hidden.as_ref(), ..*self };
         let columns = inner.fields(columns, rows, stored, fields)?;
         let is_ordered = |at: usize| stored.iter().any(|it| it.is_ordered_as(&fields[at]));
@@ -146,7 +147,8 @@ impl Projector<'_> {
             (Kind::Primitive(kind), _) => with_keys_of(&stored.data_type, promoted(array, kind)?),
             (_, DataType::Null) => self.absent(wanted, array.len())?,
             (Kind::Struct, DataType::Struct(_)) => {
-                let (columns, nulls) = (array.as_struct().columns(), array.nulls().cloned());
+                let columns = array.as_struct().columns();
+                let nulls = array.nulls().cloned();
                 self.nested(columns, nulls, array.len(), &stored.children, wanted)?
             }
             (Kind::List, DataType::List(_)) => self.list(array.as_list::<i32>(), stored, wanted)?,
@@ -205,7 +207,8 @@ impl Projector<'_> {
             return Err(misfit());
         }
         let entries = struct_of(&wanted.children, sides, None, entries.len(), |_| false)?;
-        let (field, nulls) = (entries_field(entries.fields().clone()), array.nulls().cloned());
+        let field = entries_field(entries.fields().clone());
+        let nulls = array.nulls().cloned();
         Ok(Arc::new(MapArray::try_new(field, offsets, entries, nulls, false)?))
     }
 }
@@ -227,7 +230,8 @@ fn of_any_size(list: &FixedSizeListArray) -> Result<ListArray> {
     let lengths = is_valid.values().iter().map(|it| if it { size } else { 0 });
     let values = filter(list, &is_valid)?.as_fixed_size_list().values().clone();
     let field = arrow_schema::Field::new_list_field(values.data_type().clone(), true).into();
-    let (offsets, nulls) = (OffsetBuffer::from_lengths(lengths), list.nulls().cloned());
+    let offsets = OffsetBuffer::from_lengths(lengths);
+    let nulls = list.nulls().cloned();
     Ok(ListArray::try_new(field, offsets, values, nulls)?)
 }
 

@@ -109,7 +109,8 @@ impl Reader {
 
     /// False if there are no more.
     fn take_files(&mut self, shared: &mut Shared) -> Result<bool> {
-        let (mut files, mut bytes) = (Vec::new(), 0);
+        let mut files = Vec::new();
+        let mut bytes = 0;
         while files.len() < self.step_files && bytes < STEP_BYTES {
             let Some(file) = self.files.next().transpose()? else { break };
             bytes += size_of(&file).unwrap_or(0).min(LARGE_FILE_BYTES);
@@ -123,7 +124,8 @@ impl Reader {
         let threads_per_file = parallel::threads().div_ceil(files.len().max(1));
         for ((task, request), source) in files.into_iter().zip(&requests).zip(sources) {
             interrupt::check()?;
-            let (deletes, source) = (deletes.of(&task), source?);
+            let deletes = deletes.of(&task);
+            let source = source?;
             let rows = Arc::new(FileRows { request: self.request.clone(), task, deletes });
             if request.range.is_none() {
                 self.add_small(rows, store.clone(), opener.clone(), source);
@@ -158,7 +160,8 @@ impl Reader {
                 own.must_filter(),
             )?);
             let parts = own.parts(&file, &*store)?.into_iter().flat_map(move |part| {
-                let (own, file) = (own.clone(), file.clone());
+                let own = own.clone();
+                let file = file.clone();
                 later(move || own.read(&file, &part))
             });
             Ok(Box::new(parts))
@@ -178,7 +181,9 @@ impl Reader {
         for group in groups {
             let count = (group.rows() / ROWS_PER_THREAD).clamp(1, threads);
             for part in group.split(count) {
-                let (own, file, download) = (rows.clone(), file.clone(), part.download.clone());
+                let own = rows.clone();
+                let file = file.clone();
+                let download = part.download.clone();
                 let batches = later(move || own.read(&file, &part));
                 self.pieces.push_back(Piece::new(rows.clone(), download, batches));
             }
@@ -191,7 +196,8 @@ impl Reader {
         let threads = parallel::threads().min(count);
         let limit = if self.pace == Pace::All { usize::MAX } else { AHEAD_BYTES };
         let held = AtomicUsize::new(self.pieces.iter().map(|it| it.ready_bytes).sum());
-        let (caller, is_stopped) = (thread::current().id(), AtomicBool::new(false));
+        let caller = thread::current().id();
+        let is_stopped = AtomicBool::new(false);
         // The first piece always moves on, whatever the others hold.
         let may_go_on = |is_first: bool, piece: &Piece| {
             let has_room = held.load(Relaxed) < limit && piece.ready_bytes < limit / threads / 2;
@@ -249,7 +255,8 @@ impl Piece {
             Ok(None) => {}
             Err(error) => self.error = Some(error),
         }
-        (self.batches, self.download) = (None, None);
+        self.batches = None;
+        self.download = None;
         0
     }
 }

@@ -52,7 +52,8 @@ impl FileRows {
 
     /// Those that may have a row to keep.
     pub fn parts(&self, file: &File, store: &dyn Store) -> Result<Vec<Part>> {
-        let (Self { request, task, deletes }, mut parts) = (self, file.parts());
+        let Self { request, task, deletes } = self;
+        let mut parts = file.parts();
         let rows = parts.last().map_or(0, |it| it.first_position.saturating_add(it.rows() as u64));
         if let Some(listed) = task.records.filter(|it| *it >= 0 && *it as u64 != rows) {
             return Err(Error::corrupt(format_args!(

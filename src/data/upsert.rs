@@ -63,7 +63,8 @@ impl Upsert {
         let term = |id: &i32| Term { source_id: *id, transform: Transform::Identity };
         let key: Vec<_> = key_ids.iter().map(|id| Derived::new(term(id), &shape.fields)).collect();
         let slices = batches.iter().flat_map(chunks_of).map(|(chunk, _)| chunk);
-        let (given, mut lacking) = (Vec::from_iter(slices), Vec::new());
+        let given = Vec::from_iter(slices);
+        let mut lacking = Vec::new();
         let mut chunks = Vec::new();
         if let Some(first) = given.first() {
             let stored = Stored::given(first, &shape.fields);
@@ -113,7 +114,8 @@ impl Upsert {
         let threads = threads_for(batches.iter().map(|it| &it.batch));
         let all = parallel::map(batches.iter(), threads, |(), it| self.meetings(&it.batch));
         for (read, meetings) in batches.iter().zip(all) {
-            let (meetings, ids) = (meetings?, read.batch.column_by_name(ROW_ID));
+            let meetings = meetings?;
+            let ids = read.batch.column_by_name(ROW_ID);
             let ids = ids.and_then(|it| it.as_primitive_opt::<Int64Type>());
             for (row, Meeting { number, differs, digest }) in meetings.iter().enumerate() {
                 let id = ids.filter(|it| it.is_valid(row)).map(|it| it.value(row));
@@ -129,19 +131,20 @@ impl Upsert {
 
     fn meetings(&self, batch: &RecordBatch) -> Result<Vec<Meeting>> {
         let old = self.shape.chunk_of(batch, &Stored::given(batch, &self.shape.fields))?;
-        let (mut numbers, mut runs) = (Vec::new(), Vec::new());
+        let mut numbers = Vec::new();
+        let mut runs = Vec::new();
         self.numbers
             .look_up(&keys_in(&self.key, &old), |_, number| numbers.push(number as usize))?;
         if numbers.len() != old.num_rows() {
             return Err(Error::invalid("a row was read that has none of the upsert's keys"));
         }
-        numbers.iter().for_each(|it| {
-            Run::add_row(&mut runs, (it / CHUNK_ROWS) as u32, (it % CHUNK_ROWS) as u32)
-        });
+        for it in &numbers {
+            Run::add_row(&mut runs, (it / CHUNK_ROWS) as u32, (it % CHUNK_ROWS) as u32);
+        }
         let new = Picked::copied(&self.chunks, &runs, numbers.len()).batch(old.schema())?;
         let rows = [old, new].map(StructArray::from);
-        let (writers, mut keys) =
-            ([key_writer(&rows[0])?, key_writer(&rows[1])?], [Vec::new(), Vec::new()]);
+        let writers = [key_writer(&rows[0])?, key_writer(&rows[1])?];
+        let mut keys = [Vec::new(), Vec::new()];
         let meetings = numbers.into_iter().enumerate().map(|(row, number)| {
             for (write, key) in writers.iter().zip(&mut keys) {
                 key.clear();

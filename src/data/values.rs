@@ -91,7 +91,8 @@ fn rarer_values<'a>(array: &'a dyn Array) -> Result<Getter<'a>> {
         }
         DataType::Dictionary(..) => {
             let dictionary = array.as_any_dictionary();
-            let (keys, values) = (dictionary.normalized_keys(), visit(dictionary.values(), Boxed)?);
+            let keys = dictionary.normalized_keys();
+            let values = visit(dictionary.values(), Boxed)?;
             Box::new(move |row| values(keys[row]))
         }
         other => return Err(Error::unsupported(format_args!("values of {other} cannot be read"))),
@@ -186,9 +187,10 @@ impl Cells {
 
     /// Of a nested value it tells only that it is not null.
     pub fn getter<'a>(&'a self) -> Result<impl Fn(usize) -> Option<Datum<'a>>> {
-        let value: Getter = match self.is_nested() {
-            true => Box::new(|_| Datum::Boolean(true)),
-            false => visit(&self.array, Boxed)?,
+        let value: Getter = if self.is_nested() {
+            Box::new(|_| Datum::Boolean(true))
+        } else {
+            visit(&self.array, Boxed)?
         };
         Ok(move |row| self.is_valid(row).then(|| value(row)))
     }
@@ -262,7 +264,8 @@ pub fn converted(array: &ArrayRef, kind: Primitive) -> Result<ArrayRef> {
     let stored = array.data_type();
     let convert = conversion(stored, kind)
         .ok_or_else(|| Error::corrupt(format_args!("a column of {stored} is no {kind}")))?;
-    let (cells, mut misfit) = (Cells::of(array.clone()), None);
+    let cells = Cells::of(array.clone());
+    let mut misfit = None;
     let values = (0..array.len()).map(cells.getter()?).map(|value| {
         let converted = convert(value?);
         misfit = misfit.or(value.filter(|_| converted.is_none()));

@@ -140,7 +140,8 @@ impl Deletes {
             self.key_columns.entry(ids).or_insert(branches);
         }
         let read = self.read_all(store, &places, |file, source| {
-            let (columns, mut blocks) = (&self.key_columns[&key_ids(file)], Vec::new());
+            let columns = &self.key_columns[&key_ids(file)];
+            let mut blocks = Vec::new();
             let opened = opener.open(source, &file.format, &[columns], false)?;
             if columns.is_empty() || columns.iter().any(|it| opened.stored().end_of(it).is_none()) {
                 return Err(Error::corrupt(

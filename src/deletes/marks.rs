@@ -40,7 +40,8 @@ impl Marked {
     }
 
     fn with_earlier_deletes(&self) -> RoaringTreemap {
-        let (deletes, mut all) = (&self.rows.deletes, self.positions.clone());
+        let deletes = &self.rows.deletes;
+        let mut all = self.positions.clone();
         deletes.vector.iter().chain(&deletes.positions).for_each(|it| all |= &**it);
         if let Some(records) = self.records() {
             all.remove_range(records..);
@@ -83,7 +84,8 @@ impl Marks {
 
     /// The files that have no other live row. Those with equality deletes are read to tell.
     pub fn emptied(&self, shared: &mut Shared) -> Result<Paths> {
-        let (mut emptied, mut doubtful) = (self.paths(|_| true), Vec::new());
+        let mut emptied = self.paths(|_| true);
+        let mut doubtful = Vec::new();
         for file in &self.files {
             match file.records() {
                 Some(records) if records == file.with_earlier_deletes().len() => {}
@@ -98,7 +100,9 @@ impl Marks {
             Request { columns: Arc::new([]), filter, filter_columns: Arc::new([]), keys: None };
         let mut reader = Reader::new(request.into(), Box::new(doubtful.into_iter()), Pace::All);
         while let batches @ [_, ..] = &reader.next_batches(shared)?[..] {
-            batches.iter().for_each(|it| _ = emptied.remove(it.from.task.path.as_bytes()));
+            for it in batches {
+                _ = emptied.remove(it.from.task.path.as_bytes());
+            }
         }
         Ok(emptied)
     }

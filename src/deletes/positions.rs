@@ -47,7 +47,8 @@ pub fn near_groups(vectors: &[VectorRef]) -> Vec<Vec<usize>> {
     for at in order {
         let next = &vectors[at];
         let joins = |group: &&mut Vec<usize>| {
-            let (first, last) = (&vectors[group[0]], &vectors[group[group.len() - 1]]);
+            let first = &vectors[group[0]];
+            let last = &vectors[group[group.len() - 1]];
             first.location == next.location
                 && next.offset.saturating_sub(last.offset.saturating_add(last.size)) <= GAP_BYTES
                 && next.offset.saturating_sub(first.offset) <= GROUP_BYTES
@@ -73,7 +74,8 @@ pub fn read_vectors(
         let range = Some(ranges[group[0]].start..end);
         FileRef { range, ..FileRef::at(&vectors[group[0]].location) }
     };
-    let (requests, mut read) = (Vec::from_iter(groups.iter().map(request)), Vec::new());
+    let requests = Vec::from_iter(groups.iter().map(request));
+    let mut read = Vec::new();
     let sources = store.fetch(&Vec::from_iter(&requests))?;
     for ((group, file), source) in groups.iter().zip(&requests).zip(sources) {
         let bytes = source?.load(file).map_err(|error| error.in_file(&file.location))?;
@@ -89,9 +91,10 @@ pub fn read_vectors(
 
 fn decode_listed(blob: Option<&[u8]>, cardinality: i64) -> Result<RoaringTreemap> {
     let vector = decode_vector(blob.ok_or_else(|| damaged("the file ends within it"))?)?;
-    match vector.len() as i64 == cardinality {
-        true => Ok(vector),
-        false => Err(damaged("its cardinality is not the manifest's record count")),
+    if vector.len() as i64 == cardinality {
+        Ok(vector)
+    } else {
+        Err(damaged("its cardinality is not the manifest's record count"))
     }
 }
 
@@ -137,8 +140,10 @@ pub fn group_positions(
     let misfit = || Error::corrupt("a position delete lacks its path or its position");
     let [paths, positions] = columns else { return Err(misfit()) };
     let positions = positions.as_primitive_opt::<Int64Type>().filter(|it| it.null_count() == 0);
-    let (positions, paths) = (positions.ok_or_else(misfit)?.values(), Cells::of(paths.clone()));
-    let (path_at, mut start) = (paths.getter()?, 0);
+    let positions = positions.ok_or_else(misfit)?.values();
+    let paths = Cells::of(paths.clone());
+    let path_at = paths.getter()?;
+    let mut start = 0;
     while start < positions.len() {
         let path @ Some(Datum::Bytes(name)) = path_at(start) else { return Err(misfit()) };
         let count = (start..positions.len()).take_while(|row| path_at(*row) == path).count();

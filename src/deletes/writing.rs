@@ -34,9 +34,11 @@ pub fn write_vectors<'a>(
     all: impl Iterator<Item = Deleted<'a>>,
     to: &dyn Destination,
 ) -> Result<Vec<NewFiles>> {
-    let (mut bytes, mut vectors) = (PUFFIN_MAGIC.to_vec(), Vec::new());
+    let mut bytes = PUFFIN_MAGIC.to_vec();
+    let mut vectors = Vec::new();
     for Deleted { file, positions } in all {
-        let (start, records) = (bytes.len() as i64, positions.len() as i64);
+        let start = bytes.len() as i64;
+        let records = positions.len() as i64;
         encode_vector(&positions, &mut bytes)?;
         vectors.push((file, records, start..bytes.len() as i64));
     }
@@ -53,16 +55,19 @@ pub fn write_vectors<'a>(
     });
     let created_by = concat!("floeberg ", env!("CARGO_PKG_VERSION"));
     let footer = json!({"blobs": Vec::from_iter(blobs), "properties": {"created-by": created_by}});
-    let (footer, flags) = (footer.to_string().into_bytes(), [0; 4]);
+    let footer = footer.to_string().into_bytes();
+    let flags = [0; 4];
     for part in [PUFFIN_MAGIC, &footer, &(footer.len() as u32).to_le_bytes(), &flags, PUFFIN_MAGIC]
     {
         bytes.extend(part);
     }
-    let (path, size) = (to.new_file(&[], &Default::default())?.location, bytes.len() as i64);
+    let path = to.new_file(&[], &Default::default())?.location;
+    let size = bytes.len() as i64;
     to.upload(&path, Source::Bytes(bytes.into()))?;
     let mut entries = Vec::new();
     for (file, records, blob) in vectors {
-        let (path, referenced_data_file) = (path.clone(), Some(file.path.clone()));
+        let path = path.clone();
+        let referenced_data_file = Some(file.path.clone());
         let entry = NewFile {
             path,
             format: "PUFFIN",
@@ -120,11 +125,14 @@ pub fn write_position_files<'a>(
 fn add_entry(entries: &mut Vec<NewFiles>, entry: NewFile, file: &DataFile) -> Result<()> {
     let origin =
         file.origin.as_ref().ok_or_else(|| Error::invalid("it was not planned for a change"))?;
-    let (spec_id, fields) = (origin.manifest.spec_id(), &origin.manifest.partition);
+    let spec_id = origin.manifest.spec_id();
+    let fields = &origin.manifest.partition;
     let same =
         entries.iter().position(|it| it.file.spec_id() == spec_id && it.file.partition == *fields);
     let at = same.unwrap_or(entries.len());
-    entries.extend(same.is_none().then(|| NewFiles::new(spec_id, fields)));
+    if same.is_none() {
+        entries.push(NewFiles::new(spec_id, fields));
+    }
     entries[at].add(&NewFile {
         content: content::POSITION_DELETES,
         partition: origin.partition.clone(),

@@ -150,7 +150,9 @@ pub(super) mod tests {
 
     fn comparison(operator: Operator, literals: &[f64]) -> Comparison {
         let mut column = Column::of(Primitive::Double);
-        literals.iter().for_each(|it| column.push(Some(Datum::Double(*it))).unwrap());
+        for it in literals {
+            column.push(Some(Datum::Double(*it))).unwrap();
+        }
         Comparison::new(operator, &column).unwrap()
     }
 

@@ -82,7 +82,8 @@ impl Comparison {
     /// Whether it holds for some value in the interval.
     #[inline]
     pub fn may_hold(&self, values: Interval) -> bool {
-        let (Interval { lower, upper }, literal) = (values, || self.literals.datum(0));
+        let Interval { lower, upper } = values;
+        let literal = || self.literals.datum(0);
         let prefix = || self.literals.bytes(0).unwrap_or_default();
         match self.operator {
             Operator::Less => lower.is_none() || lower < literal(),
@@ -112,7 +113,8 @@ impl Comparison {
     /// An interval outside of which it never holds.
     pub fn hull(&self) -> Interval<'_> {
         let Some(last) = self.literals.count().checked_sub(1) else { return Interval::default() };
-        let (lower, upper) = (self.literals.datum(0), self.literals.datum(last));
+        let lower = self.literals.datum(0);
+        let upper = self.literals.datum(last);
         match self.operator {
             Operator::Less | Operator::LessOrEqual => Interval { lower: None, upper },
             Operator::Greater | Operator::GreaterOrEqual | Operator::StartsWith => {

@@ -114,8 +114,10 @@ impl<'a> Facts<'a> for Summaries<'a> {
     fn partition(&self, position: usize, kind: Primitive) -> Evidence<'a> {
         let get = |column: usize| self.columns[column].datum(self.first_row + position);
         let flag = |column| get(column).map(|flag| flag == Datum::Boolean(true));
-        let (has_null, has_nan) = (flag(summary::CONTAINS_NULL), flag(summary::CONTAINS_NAN));
-        let (lower, upper) = (get(summary::LOWER_BOUND), get(summary::UPPER_BOUND));
+        let has_null = flag(summary::CONTAINS_NULL);
+        let has_nan = flag(summary::CONTAINS_NAN);
+        let lower = get(summary::LOWER_BOUND);
+        let upper = get(summary::UPPER_BOUND);
         // Without a null or a NaN to explain them, missing bounds are just missing.
         let is_explained = has_null == Some(true) || has_nan == Some(true) && kind.is_floating();
         let has_values = lower.is_some() || upper.is_some() || !is_explained;
@@ -217,7 +219,9 @@ mod tests {
 
     #[test]
     fn bounds_that_cannot_be_trusted_are_dropped() {
-        let (one, five, nan) = (1_f64.to_le_bytes(), 5_f64.to_le_bytes(), f64::NAN.to_le_bytes());
+        let one = 1_f64.to_le_bytes();
+        let five = 5_f64.to_le_bytes();
+        let nan = f64::NAN.to_le_bytes();
         let cases: [(&[u8], &[u8], _); 5] = [
             (&one, &five, [Some(1.0), Some(5.0)]),
             (&five, &one, [None, None]),

@@ -77,7 +77,8 @@ impl PartIndex {
         });
         let Hull { subject, kind, values, .. } = hulls[0].1;
         let mut lowers = Column::of(kind.of_literals());
-        let (mut reaches, mut reach) = (lowers.empty_like(), values.upper);
+        let mut reaches = lowers.empty_like();
+        let mut reach = values.upper;
         for (_, Hull { values, .. }) in &hulls {
             if reach.is_some() && (values.upper.is_none() || values.upper > reach) {
                 reach = values.upper;

@@ -42,9 +42,10 @@ pub struct Junction {
 
 impl Predicate {
     pub fn junction(connective: Connective, parts: Vec<Self>) -> Result<Self> {
-        let indexes = match parts.len() < INDEXED_PARTS {
-            true => Vec::new(),
-            false => PartIndex::for_parts(parts.iter().map(|part| part.hulls(connective)))?,
+        let indexes = if parts.len() < INDEXED_PARTS {
+            Vec::new()
+        } else {
+            PartIndex::for_parts(parts.iter().map(|part| part.hulls(connective)))?
         };
         Ok(Self::Junction(Junction { connective, parts, indexes }))
     }
@@ -93,7 +94,9 @@ impl Predicate {
         match self {
             Self::Test(number, test) => {
                 let verdict = test.verdict(facts);
-                undecided.extend((verdict == Verdict::Undecided).then_some(number));
+                if verdict == Verdict::Undecided {
+                    undecided.push(*number);
+                }
                 verdict
             }
             Self::Junction(junction) => {
@@ -190,7 +193,8 @@ mod tests {
             (Evidence::UNKNOWN, Verdict::Undecided, &[0, 1, 2]),
         ];
         for (evidence, verdict, tests) in cases {
-            let (facts, mut undecided) = (Known(evidence, Evidence::UNKNOWN), Vec::new());
+            let facts = Known(evidence, Evidence::UNKNOWN);
+            let mut undecided = Vec::new();
             assert_eq!((filter.residual(&facts, &mut undecided), &undecided[..]), (verdict, tests));
             assert_eq!(filter.may_match(&facts), verdict != Verdict::NoneMatch);
         }

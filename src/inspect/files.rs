@@ -42,7 +42,8 @@ impl FilesTable {
         let (mut derived, mut bytes_per_row) = (None::<Arc<dyn Derived>>, 0);
         if self.schema.fields().find(metrics::NAME).is_some() {
             let metrics = ReadableMetrics::new(&self.columns);
-            (columns, bytes_per_row) = (columns.with(metrics::SOURCES), metrics.row_size);
+            columns = columns.with(metrics::SOURCES);
+            bytes_per_row = metrics.row_size;
             derived = Some(Arc::new(metrics));
         }
         let mut layout =

@@ -71,7 +71,9 @@ impl ReadableMetrics {
                 })?;
             }
         }
-        columns.iter_mut().for_each(|column| column.push_nulls(count - column.count()));
+        for column in &mut columns {
+            column.push_nulls(count - column.count());
+        }
         Ok(columns)
     }
 }

@@ -83,8 +83,10 @@ pub fn partitions(
     snapshot_times: &HashMap<i64, i64>,
 ) -> Result<RecordBatch> {
     let partitioning = &*scan.selection.partitioning;
-    let (mut numbers, mut totals) = (HashMap::<Box<[u8]>, usize>::default(), Vec::<Totals>::new());
-    let (mut values, mut key) = (unify(&[], partitioning)?, Vec::new());
+    let mut numbers = HashMap::<Box<[u8]>, usize>::default();
+    let mut totals = Vec::<Totals>::new();
+    let mut values = unify(&[], partitioning)?;
+    let mut key = Vec::new();
     let columns = FieldSet::of([entry::SNAPSHOT_ID, entry::PARTITION, entry::FILE_SIZE]);
     for wave in scan.entries(columns, |_| true)?.kept(0) {
         let mut first_files = Vec::new();

@@ -38,7 +38,8 @@ pub struct Group {
 
 pub fn plan(reads: &mut Reads, rules: Rules) -> Result<Vec<Group>> {
     let times_target = |bytes: u64| bytes as f64 / rules.target_bytes as f64;
-    let (mut groups, mut open) = (Vec::<Group>::new(), HashMap::<Vec<u8>, usize>::default());
+    let mut groups = Vec::<Group>::new();
+    let mut open = HashMap::<Vec<u8>, usize>::default();
     while let Some(mut file) = reads.next().transpose()? {
         let bytes = file.size.map_or(0, |it| it.max(0) as u64);
         let deleted = reads.rows_deleted_by_own_deletes(&file) as f64;
@@ -47,8 +48,8 @@ pub fn plan(reads: &mut Reads, rules: Rules) -> Result<Vec<Group>> {
         if !rules.takes_all && !has_many_deletes && (SMALL..=LARGE).contains(&times_target(bytes)) {
             continue;
         }
-        let (origin, mut key) =
-            (file.origin.take().filter(|it| it.manifest.spec_id() == rules.spec_id), Vec::new());
+        let origin = file.origin.take().filter(|it| it.manifest.spec_id() == rules.spec_id);
+        let mut key = Vec::new();
         let values = origin.iter().flat_map(|it| it.partition.fields());
         values.for_each(|it| Datum::append_key(it.datum(0), &mut key));
         let place = open.entry(key).or_insert(groups.len());
@@ -57,15 +58,20 @@ pub fn plan(reads: &mut Reads, rules: Rules) -> Result<Vec<Group>> {
             groups.push(Group::default());
         }
         let group = &mut groups[*place];
-        (group.count, group.bytes) = (group.count + 1, group.bytes.saturating_add(bytes));
+        group.count += 1;
+        group.bytes = group.bytes.saturating_add(bytes);
         group.moves_rows |= origin.is_none();
         group.has_many_deletes |= has_many_deletes;
-        group.files.extend(rules.lists_files.then_some(file));
+        if rules.lists_files {
+            group.files.push(file);
+        }
     }
     groups.retain(|it| {
         let has_enough = it.count >= ENOUGH_FILES || it.count > 1 && it.bytes > rules.target_bytes;
         rules.takes_all || has_enough || it.has_many_deletes || times_target(it.bytes) > LARGE
     });
-    groups.iter_mut().for_each(|it| it.files.sort_by_key(|file| file.sequence_number));
+    for it in &mut groups {
+        it.files.sort_by_key(|file| file.sequence_number);
+    }
     Ok(groups)
 }

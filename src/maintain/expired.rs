@@ -108,8 +108,9 @@ impl Expired {
         let parts = files.chunks(BATCH_FILES).chain(files.is_empty().then_some(&[][..]));
         parts
             .map(|files| {
-                let (mut paths, mut kinds, mut sizes) =
-                    (StringBuilder::new(), StringBuilder::new(), Int64Builder::new());
+                let mut paths = StringBuilder::new();
+                let mut kinds = StringBuilder::new();
+                let mut sizes = Int64Builder::new();
                 for File { location, kind, bytes } in files {
                     paths.append_value(location);
                     kinds.append_value(kind);

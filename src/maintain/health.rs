@@ -25,7 +25,8 @@ pub fn count_files(scan: &Scan, small_bytes: i64, order_id: Option<i64>) -> Resu
     let deletes = scan.delete_entries(FieldSet::default(), None, &mut Budget::default())?;
     let index = DeleteIndex::new(&deletes, &scan.selection.partitioning)?;
     let mut counts = FileCounts { delete_files: index.files.len(), ..FileCounts::default() };
-    let (mut found, mut in_use) = (Applying::default(), DeletesInUse::new(&index));
+    let mut found = Applying::default();
+    let mut in_use = DeletesInUse::new(&index);
     for wave in
         scan.data_waves(FieldSet::of(DATA_COLUMNS).with([entry::FILE_SIZE, entry::SORT_ORDER_ID]))?
     {

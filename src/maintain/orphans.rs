@@ -26,8 +26,8 @@ pub struct Listing {
 
 impl Listing {
     pub fn new<'a>(root: &str, relative_paths: impl ExactSizeIterator<Item = &'a str>) -> Self {
-        let (mut places, is_reached) =
-            (HashMap::<_, Vec<_>>::default(), vec![false; relative_paths.len()]);
+        let mut places = HashMap::<_, Vec<_>>::default();
+        let is_reached = vec![false; relative_paths.len()];
         for (place, path) in relative_paths.enumerate() {
             let rooted = format!("/{path}");
             places
@@ -74,11 +74,13 @@ impl Listing {
     /// False if it should be in the listing, and is not.
     fn reach_one(&mut self, location: &str) -> bool {
         let path = canonical(location);
-        let (relative, real) = (path.strip_prefix(&self.root), self.links.resolve(location));
+        let relative = path.strip_prefix(&self.root);
+        let real = self.links.resolve(location);
         let mut is_listed = false;
         for name in [relative, real.strip_prefix(&self.real_root)].into_iter().flatten() {
             for place in self.places.get(name).into_iter().flatten() {
-                (self.is_reached[*place], is_listed) = (true, true);
+                self.is_reached[*place] = true;
+                is_listed = true;
             }
         }
         if is_listed {

@@ -51,7 +51,8 @@ impl Seen {
         &mut self,
         files: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Result<RecordBatch> {
-        let (mut paths, mut kinds) = (StringBuilder::new(), StringBuilder::new());
+        let mut paths = StringBuilder::new();
+        let mut kinds = StringBuilder::new();
         for (path, kind) in files.filter(|(path, _)| self.0.insert((*path).into())) {
             paths.append_value(path);
             kinds.append_value(kind);

@@ -72,7 +72,8 @@ impl CellBuffer {
 
     fn put(&mut self, position: usize, value: &Object) -> Result<()> {
         let format = &self.format;
-        let (field, column) = (&format.kind.fields()[position], &mut self.columns[position]);
+        let field = &format.kind.fields()[position];
+        let column = &mut self.columns[position];
         self.filled = self.filled.with([position]);
         column.truncate(0);
         match field.shape {

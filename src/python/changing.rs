@@ -29,7 +29,9 @@ impl Marks {
         let mut marks = marks::Marks::default();
         detached(py, || {
             reader.drain(|batches| {
-                batches.iter().for_each(|it| marks.add(it, 0..it.batch.num_rows()));
+                for it in &batches {
+                    marks.add(it, 0..it.batch.num_rows());
+                }
                 Ok(())
             })
         })?;

@@ -77,7 +77,8 @@ impl NewFiles {
     /// As PyIceberg's `DataFile` objects.
     fn data_files<'py>(&self, py: Python<'py>, classes: &Classes) -> PyResult<Vec<Object<'py>>> {
         let files = self.0.batches().flat_map(|batch| {
-            let (count, records) = (batch.rows.count, classes.records(FileKind::Manifest, batch));
+            let count = batch.rows.count;
+            let records = classes.records(FileKind::Manifest, batch);
             (0..count).map(move |row| records.data_file(py, row))
         });
         files.collect()

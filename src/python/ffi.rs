@@ -12,7 +12,8 @@ use pyo3::types::{PyString, PyTuple, PyType};
 
 /// `cls.__new__(cls)`, without the cost of a call.
 pub fn allocate<'py>(class: &Bound<'py, PyType>) -> PyResult<Bound<'py, PyAny>> {
-    let (py, class) = (class.py(), class.as_type_ptr());
+    let py = class.py();
+    let class = class.as_type_ptr();
     // SAFETY: `class` is a live type, and its `Py_tp_new` slot is null or a `newfunc`.
     let new: Option<ffi::newfunc> =
         unsafe { transmute(ffi::PyType_GetSlot(class, ffi::Py_tp_new)) };
@@ -160,10 +161,8 @@ pub fn import_batch(object: &Bound<PyAny>) -> PyResult<arrow_array::RecordBatch>
     type Capsule<'py> = Bound<'py, pyo3::types::PyCapsule>;
     let (schema, array): (Capsule, Capsule) =
         call(&object.getattr("__arrow_c_array__")?, ())?.extract()?;
-    let (schema, array) = (
-        schema.pointer_checked(Some(c"arrow_schema"))?,
-        array.pointer_checked(Some(c"arrow_array"))?,
-    );
+    let schema = schema.pointer_checked(Some(c"arrow_schema"))?;
+    let array = array.pointer_checked(Some(c"arrow_array"))?;
     // SAFETY: by Arrow's protocol, capsules of these names hold a schema and an array of that
     // schema. The array is moved out, and leaves a released one behind.
     let data = unsafe {

@@ -85,8 +85,8 @@ impl ProjectedFilter<'_> {
             let implied = Sides { passing: side(&it.if_passing)?, failing: side(&it.if_failing)? };
             Ok(PartitionTest { position: it.position, kind: it.kind, implied })
         });
-        let (comparison, partitions) =
-            (Sides::of(comparison.on(kind)?), partitions.collect::<Result<_>>()?);
+        let comparison = Sides::of(comparison.on(kind)?);
+        let partitions = partitions.collect::<Result<_>>()?;
         Ok(Predicate::Test(
             number,
             Test { field_id, derivation, kind, comparison, passes_null, passes_nan, partitions },

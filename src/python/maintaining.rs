@@ -54,7 +54,9 @@ impl Expired {
     }
 
     fn spare(&mut self, py: Python<'_>, named: Vec<String>, manifests: &Manifests) -> PyResult<()> {
-        named.iter().for_each(|location| self.0.spare(location));
+        for location in &named {
+            self.0.spare(location);
+        }
         Ok(detached(py, || self.0.spare_manifests(&manifests.manifests))?)
     }
 

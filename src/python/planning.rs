@@ -98,7 +98,8 @@ impl Scan {
     }
 
     fn stream(&self, py: Python<'_>, columns: Option<Vec<String>>) -> PyResult<ArrowStream> {
-        let (scan, schema) = (self.scan.clone(), self.scan.schema(columns)?);
+        let scan = self.scan.clone();
+        let schema = self.scan.schema(columns)?;
         ArrowStream::new(py, schema.clone(), Some(&self.fetcher), move || {
             scan.stream(schema.clone())
         })

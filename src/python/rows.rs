@@ -61,7 +61,8 @@ impl Reads {
                 next_row_id,
             )
         };
-        let (reads, fetcher) = (detached(py, new)?, scan.fetcher.clone_ref(py));
+        let reads = detached(py, new)?;
+        let fetcher = scan.fetcher.clone_ref(py);
         Ok(Self { deletes: reads.delete_set(), reads: Arc::new(reads.into()), fetcher })
     }
 
@@ -147,7 +148,8 @@ impl RowRequest {
         keys_of: Option<PyRef<Upsert>>,
     ) -> PyResult<Self> {
         let keys = keys_of.map(|it| it.0.numbers.clone());
-        let (columns, filter_columns) = (columns.into(), filter_columns.into());
+        let columns = columns.into();
+        let filter_columns = filter_columns.into();
         Ok(Self(Arc::new(Request { columns, filter: filter.predicate()?, filter_columns, keys })))
     }
 }
@@ -202,8 +204,8 @@ impl RowReader {
             Planned::Here(reads) => reads.deletes.clone(),
             Planned::Elsewhere(deletes) => deletes,
         };
-        let (store, deletes) =
-            (PythonStore::of(&fetcher)?, Deletes::new(deletes, key_columns, &opener));
+        let store = PythonStore::of(&fetcher)?;
+        let deletes = Deletes::new(deletes, key_columns, &opener);
         Ok(Self {
             state: (Shared { store, opener, deletes }, None).into(),
             fetcher: fetcher.unbind(),
@@ -255,7 +257,8 @@ pub fn matching_rows<'py>(
     field_ids: Vec<i32>,
     columns: &Object<'py>,
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let (predicate, batch) = (filter.predicate()?, import_batch(columns)?);
+    let predicate = filter.predicate()?;
+    let batch = import_batch(columns)?;
     let cells = field_ids.into_iter().zip(cells_of(&batch)).collect();
     let bits =
         detached(columns.py(), || filter::matching_rows(&predicate, &cells, batch.num_rows()))?;

@@ -192,7 +192,8 @@ impl Ticket {
         }
         bytes_fetched.fetch_add(bytes.len(), Relaxed);
         self.key = self.key.take().filter(|key| {
-            let (key, bytes) = (key.clone(), bytes.clone());
+            let key = key.clone();
+            let bytes = bytes.clone();
             let cached = Cached { key, bytes, probed: Vec::new(), stamp: Arc::default() };
             cache.shelf().is_some_and(|mut shelf| shelf.put(cached, *plan, cache.capacity))
         });

@@ -55,7 +55,8 @@ impl Decoder {
         let steps = compiler.root()?;
         let Compiler { stored, .. } = compiler;
         let partition = compiler.partition.take().unwrap_or_else(|| compiler.unread_spec()).into();
-        let (schema_text, projection) = (schema_text.into(), projection.clone());
+        let schema_text = schema_text.into();
+        let projection = projection.clone();
         Ok(Self { schema_text, projection, steps, stored, partition })
     }
 
@@ -160,7 +161,8 @@ impl<'a> Compiler<'a> {
     }
 
     fn entry(&mut self, fields: &[schema::Field]) -> Result<Vec<Step>> {
-        let (mut steps, mut has_data_file) = (Vec::new(), false);
+        let mut steps = Vec::new();
+        let mut has_data_file = false;
         for field in fields {
             if !is_field(field, entry::DATA_FILE_ID, &[entry::DATA_FILE]) {
                 steps.extend(
@@ -223,11 +225,10 @@ impl<'a> Compiler<'a> {
                 return Err(repeated(known.name()));
             }
             *seen = seen.with([position]);
-            steps.push(match wanted.contains(position) {
-                true => self
-                    .known(known, position, field.type_id)
-                    .map_err(|e| e.in_field(known.name()))?,
-                false => self.skip(known.name(), field.type_id),
+            steps.push(if wanted.contains(position) {
+                self.known(known, position, field.type_id).map_err(|e| e.in_field(known.name()))?
+            } else {
+                self.skip(known.name(), field.type_id)
             });
         }
         Ok(steps)
@@ -249,7 +250,8 @@ impl<'a> Compiler<'a> {
             }
             Shape::Map { key_id, value_id, value } => self.map(id, [key_id, value_id], value)?,
             Shape::Summaries { .. } => Read::List(self.item(id, |this, item| {
-                let (fields, all) = (this.fields_of(item)?, 0..summary::FIELDS.len());
+                let fields = this.fields_of(item)?;
+                let all = 0..summary::FIELDS.len();
                 let steps = this.record(
                     fields,
                     summary::FIELDS,
@@ -315,9 +317,10 @@ impl<'a> Compiler<'a> {
             let mut seen = FieldSet::default();
             let steps =
                 this.record(this.fields_of(pair)?, &table, 0..2, FieldSet::ALL, &mut seen)?;
-            match seen == FieldSet::of(0..2) {
-                true => Ok(Read::Record(steps)),
-                false => Err(wrong_type("an array of keys and values")),
+            if seen == FieldSet::of(0..2) {
+                Ok(Read::Record(steps))
+            } else {
+                Err(wrong_type("an array of keys and values"))
             }
         });
         pair.map(Read::Map)
@@ -359,7 +362,8 @@ impl<'a> Compiler<'a> {
             let (union, id) = self.unwrap(field.type_id).map_err(|error| error.in_field(name))?;
             let (kind, read) =
                 partition::interpret(self.schema, id).map_err(|e| e.in_field(name))?;
-            (partition[position].name, partition[position].kind) = (name.into(), kind);
+            partition[position].name = name.into();
+            partition[position].kind = kind;
             steps.push(step(name, union, OnNull::Push, position, read));
         }
         self.partition = Some(partition);

@@ -239,7 +239,8 @@ fn pick<'a, T>(
     length: impl Fn([u8; 8]) -> Option<usize>,
     mut keep: impl FnMut(i32, T),
 ) -> Result<()> {
-    let (least, greatest) = (wanted.first().unwrap_or(&0), wanted.last().unwrap_or(&0));
+    let least = wanted.first().unwrap_or(&0);
+    let greatest = wanted.last().unwrap_or(&0);
     for _ in 0..count {
         if let Some(start @ [key @ 0..0x80, ..]) = cursor.rest().first_chunk::<8>().copied()
             && i32::from(key >> 1) > *greatest
@@ -248,7 +249,8 @@ fn pick<'a, T>(
             cursor.take(length)?;
             continue;
         }
-        let (key, value) = (cursor.int()?, read(cursor)?);
+        let key = cursor.int()?;
+        let value = read(cursor)?;
         if key <= *greatest && key >= *least && wanted.binary_search(&key).is_ok() {
             keep(key, value);
         }
@@ -300,7 +302,8 @@ fn read_bounds<'a>(
         }
         for _ in 0..count {
             keys.push(cursor.int()?);
-            let (length, padded) = (cursor.size()?, cursor.rest());
+            let length = cursor.size()?;
+            let padded = cursor.rest();
             cursor.take(length)?;
             values.push_start_of(padded, length);
         }
@@ -319,9 +322,10 @@ fn skip_bounds(cursor: &mut Cursor, count: usize) -> Result<()> {
 
 #[inline(always)]
 fn code(value: i32, max: i32, name: &str) -> Result<i32> {
-    match (0..=max).contains(&value) {
-        true => Ok(value),
-        false => Err(Error::corrupt(format!("{name} {value} is not valid"))),
+    if (0..=max).contains(&value) {
+        Ok(value)
+    } else {
+        Err(Error::corrupt(format!("{name} {value} is not valid")))
     }
 }
 

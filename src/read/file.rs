@@ -67,14 +67,18 @@ impl File {
         request: Arc<Request>,
         mut ticket: Option<Ticket>,
     ) -> Result<Self> {
-        ticket.iter_mut().for_each(|ticket| ticket.offer(&bytes));
+        if let Some(ticket) = &mut ticket {
+            ticket.offer(&bytes);
+        }
         refuse_other_formats(file, &bytes)?;
         let Header { schema, codec, marker, first_block } = Header::parse(&bytes)?;
         let decoder = Decoder::cached(schema, &request.projection)?;
         let probe =
             request.probe.as_ref().map(|probe| Decoder::cached(schema, probe)).transpose()?;
-        let (partition, format_version) = (decoder.partition.clone(), decoder.format_version());
-        let (location, length) = (file.location.clone(), bytes.len());
+        let partition = decoder.partition.clone();
+        let format_version = decoder.format_version();
+        let location = file.location.clone();
+        let length = bytes.len();
         let info = Arc::new(FileInfo { location, length, inheritance, partition, format_version });
         Ok(Self { info, bytes, codec, marker, first_block, request, decoder, probe, ticket })
     }
@@ -83,19 +87,24 @@ impl File {
     ///
     /// `shares` tells into how many parts a file of some size is cut at least.
     pub fn into_chunks(self, shares: impl Fn(usize) -> usize) -> Result<Vec<Chunk>> {
-        let (file, mut chunks) = (Arc::new(self), Vec::new());
+        let file = Arc::new(self);
+        let mut chunks = Vec::new();
         let length = file.bytes.len();
         let target = ((length - file.first_block.offset) / shares(length)).min(CHUNK_BYTES);
         let (mut start, mut next) = (file.first_block, file.first_block);
         let (mut records, mut total) = (0_usize, 0_usize);
         while next.offset < length {
             let block = next.block(&file.bytes, &file.marker)?;
-            (next, records) = (block.next, records.saturating_add(block.records));
+            next = block.next;
+            records = records.saturating_add(block.records);
             let (size, left) = (next.offset - start.offset, length - next.offset);
             if left == 0 || (size >= target && 2 * left >= target) || records >= CHUNK_RECORDS {
-                let (file, end) = (file.clone(), next.offset);
+                let file = file.clone();
+                let end = next.offset;
                 chunks.push(Chunk { file, next_block: start, end, records, unfinished: None });
-                (start, total, records) = (next, total.saturating_add(records), 0);
+                start = next;
+                total = total.saturating_add(records);
+                records = 0;
             }
         }
         if let Some(inheritance) = file.info.inheritance {
@@ -111,7 +120,8 @@ impl File {
     }
 
     fn replay(&self, probed: &Probed, decompressor: &mut Decompressor) -> Result<(Batch, RowIds)> {
-        let (kept, mut rows) = (Vec::from_iter(probed.kept(&self.request)), self.decoder.start());
+        let kept = Vec::from_iter(probed.kept(&self.request));
+        let mut rows = self.decoder.start();
         let places = Vec::from_iter(kept.iter().map(|row| probed.place(*row)));
         for records in places.chunk_by(|(block, _), (next, _)| block == next) {
             let position = records[0].0;
@@ -254,7 +264,8 @@ impl<'a> Builder<'a> {
     fn new(file: &'a File, expected: usize) -> Self {
         let probe = file.probe.as_deref().map(|probe| (probe, probe.start()));
         let padding_per_row = file.info.partition.iter().map(|field| field.kind.null_size()).sum();
-        let (rows, kept) = (file.decoder.start(), Vec::new());
+        let rows = file.decoder.start();
+        let kept = Vec::new();
         Self {
             file,
             rows,

@@ -150,7 +150,8 @@ mod tests {
         use status::*;
         let stored =
             [(ADDED, None), (DELETED, None), (EXISTING, Some(7)), (EXISTING, None), (ADDED, None)];
-        let (all, kept) = (entries(entry::FIRST_ROW_ID, &stored), [1, 2, 4]);
+        let all = entries(entry::FIRST_ROW_ID, &stored);
+        let kept = [1, 2, 4];
         let mut rows = all.select(&kept).unwrap();
         assert_eq!(RowIds::count(&all, &kept).assign(&mut rows, 100).unwrap(), 130);
         assert_eq!(

@@ -109,16 +109,19 @@ impl Manifests {
     ) -> Result<Self> {
         let request = Arc::new(request);
         let wanted = lists.iter().map(|location| (FileRef::at(location), None, request.clone()));
-        let (mut files, mut live_files) = (Vec::new(), HashMap::default());
+        let mut files = Vec::new();
+        let mut live_files = HashMap::default();
         let mut list_bytes = HashMap::default();
-        let (mut places, mut budget) = (HashMap::<Box<[u8]>, usize>::default(), Budget::default());
+        let mut places = HashMap::<Box<[u8]>, usize>::default();
+        let mut budget = Budget::default();
         for wave in Reader::new(jobs(&*store, wanted.collect())?).with_empty_batches() {
             for mut batch in wave? {
                 list_bytes.insert(batch.file.location.clone(), batch.file.length);
                 if batch.rows.count == 0 {
                     continue;
                 }
-                let (list, mut count) = (batch.file.clone(), files.len());
+                let list = batch.file.clone();
+                let mut count = files.len();
                 let total = live_files.entry(list.location.clone()).or_insert(Some(0));
                 *total = total.and_then(|earlier| add_live_files(earlier, &batch.rows));
                 batch.retain(|rows, row| {
@@ -126,7 +129,9 @@ impl Manifests {
                     let known = places.get(path).copied();
                     on_row(&list.location, known.unwrap_or(count));
                     if known.is_none() {
-                        places.extend((lists.len() > 1).then(|| (path.into(), count)));
+                        if lists.len() > 1 {
+                            places.insert(path.into(), count);
+                        }
                         count += 1;
                     }
                     known.is_none()

@@ -186,7 +186,8 @@ impl Reader {
     }
 
     fn next_wave(&mut self) -> Result<Option<Vec<Batch>>> {
-        let (mut batches, mut memory) = (Vec::new(), 0);
+        let mut batches = Vec::new();
+        let mut memory = 0;
         while batches.is_empty() || memory < self.budget / 4 && self.file_continues() {
             interrupt::check()?;
             self.take_in(batches.is_empty())?;
@@ -206,9 +207,9 @@ impl Reader {
                             })?;
                         }
                         memory += batch.rows.size();
-                        batches.extend(
-                            (batch.rows.count > 0 || self.gives_empty_batches).then_some(batch),
-                        );
+                        if batch.rows.count > 0 || self.gives_empty_batches {
+                            batches.push(batch);
+                        }
                     }
                     Slot::Failed(error) => return Err(error),
                     unfinished => {
@@ -246,7 +247,9 @@ impl Reader {
     fn advance(&mut self) {
         let threads = parallel::threads_for(self.queue.iter().filter_map(Slot::work));
         let queued = self.queue.len();
-        let (start, held, mut first) = (Instant::now(), AtomicUsize::new(0), true);
+        let start = Instant::now();
+        let held = AtomicUsize::new(0);
+        let mut first = true;
         let slots = std::iter::from_fn(|| {
             let has_room =
                 held.load(Relaxed) < self.budget && start.elapsed() < interrupt::INTERVAL;
@@ -304,8 +307,12 @@ mod tests {
         for number in numbers.clone() {
             let encode = |out: &mut Vec<u8>| {
                 put_long(out, 1);
-                [&[b'p'; 99][..], b"ORC"].iter().for_each(|text| put_bytes(out, text));
-                [1, number].iter().for_each(|value| put_long(out, *value));
+                for text in &[&[b'p'; 99][..], b"ORC"] {
+                    put_bytes(out, text);
+                }
+                for value in &[1, number] {
+                    put_long(out, *value);
+                }
                 Ok(())
             };
             writer.append(encode).unwrap();

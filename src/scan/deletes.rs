@@ -95,8 +95,8 @@ pub struct DeleteIndex {
 impl DeleteIndex {
     /// Indexes the delete files among the batches' entries.
     pub fn new(batches: &[Batch], partitioning: &Partitioning) -> Result<Self> {
-        let (mut index, mut key) =
-            (Self { scopes: vec![Vec::new()], ..Self::default() }, Vec::new());
+        let mut index = Self { scopes: vec![Vec::new()], ..Self::default() };
+        let mut key = Vec::new();
         for (number, batch) in batches.iter().enumerate() {
             let rows = &batch.rows;
             for row in (0..rows.count).filter(|row| !batch.is_data(*row)) {
@@ -110,7 +110,8 @@ impl DeleteIndex {
                     index.scopes.push(Vec::new());
                     index.by_partition.len() - 1
                 });
-                let (file, is_vector) = (index.files.len(), is_vector(rows, row));
+                let file = index.files.len();
+                let is_vector = is_vector(rows, row);
                 let is_global = partitioning.spec(batch.file.spec_id())?.is_unpartitioned;
                 let scope = if is_global { 0 } else { partition + 1 };
                 let (first, last) = path_range(rows, row);
@@ -186,8 +187,10 @@ impl DeleteIndex {
     /// Whether a position delete or a vector may apply to a data file, and whether an equality
     /// delete does. The deletes may be of several snapshots, and so contradict each other.
     pub fn reaches(&self, batch: &Batch, row: usize) -> (bool, bool) {
-        let (path, sequence_number) = (batch.path(row), sequence_number(&batch.rows, row));
-        let (mut key, mut files) = (Vec::new(), self.for_one_file(path).to_vec());
+        let path = batch.path(row);
+        let sequence_number = sequence_number(&batch.rows, row);
+        let mut key = Vec::new();
+        let mut files = self.for_one_file(path).to_vec();
         batch.partition_key(row, &mut key);
         let partition = self.partitions.get(&key[..]);
         if let Some(partition) = partition {
@@ -204,7 +207,8 @@ impl DeleteIndex {
         if self.files.is_empty() {
             return Ok(());
         }
-        let (path, sequence_number) = (batch.path(row), sequence_number(&batch.rows, row));
+        let path = batch.path(row);
+        let sequence_number = sequence_number(&batch.rows, row);
         batch.partition_key(row, key);
         let partition = self.partitions.get(&key[..]).copied();
         let mut has_vector = false;
@@ -221,7 +225,9 @@ impl DeleteIndex {
                 }
                 _ => {
                     has_vector |= file.is_vector;
-                    found.extend((file.reach >= sequence_number).then_some(number));
+                    if file.reach >= sequence_number {
+                        found.push(number);
+                    }
                     continue;
                 }
             };
@@ -251,8 +257,8 @@ pub struct DeletesInUse<'a> {
 
 impl<'a> DeletesInUse<'a> {
     pub fn new(index: &'a DeleteIndex) -> Self {
-        let (is_used, oldest) =
-            (vec![false; index.files.len()], vec![i64::MAX; index.scopes.len()]);
+        let is_used = vec![false; index.files.len()];
+        let oldest = vec![i64::MAX; index.scopes.len()];
         Self { index, is_used, oldest, found: Applying::default() }
     }
 
@@ -260,7 +266,8 @@ impl<'a> DeletesInUse<'a> {
         if self.index.files.is_empty() {
             return;
         }
-        let (path, sequence_number) = (batch.path(row), sequence_number(&batch.rows, row));
+        let path = batch.path(row);
+        let sequence_number = sequence_number(&batch.rows, row);
         let partition = self.note_scopes(batch, row, sequence_number);
         let (index, files) = (self.index, &mut self.found.files);
         files.extend(index.for_one_file(path));
@@ -323,7 +330,8 @@ impl PathTree {
             widest = std::cmp::max_by_key(widest, other, |node| &self.0[*node].last);
             furthest = furthest.max(reach);
         }
-        (self.0[root].widest, self.0[root].furthest) = (widest, furthest);
+        self.0[root].widest = widest;
+        self.0[root].furthest = furthest;
         Some((widest, furthest))
     }
 
@@ -348,9 +356,9 @@ impl PathTree {
         }
         self.search(nodes.start..root, path, sequence_number, found);
         if *node.first <= *path {
-            found.extend(
-                (node.reach >= sequence_number && *node.last >= *path).then_some(node.file),
-            );
+            if node.reach >= sequence_number && *node.last >= *path {
+                found.push(node.file);
+            }
             self.search(root + 1..nodes.end, path, sequence_number, found);
         }
     }
@@ -365,7 +373,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for count in 0..200 {
             let node = |file| {
-                let (first, width, reach) = (random.u8(..200), random.u8(..50), random.i64(0..9));
+                let first = random.u8(..200);
+                let width = random.u8(..50);
+                let reach = random.i64(0..9);
                 Node {
                     file,
                     first: [first].into(),
@@ -378,8 +388,9 @@ mod tests {
             let mut tree = PathTree((0..count).map(node).collect());
             tree.build();
             for _ in 0..20 {
-                let (path, sequence_number, mut found) =
-                    ([random.u8(..)], random.i64(0..9), Vec::new());
+                let path = [random.u8(..)];
+                let sequence_number = random.i64(0..9);
+                let mut found = Vec::new();
                 tree.find(&path, sequence_number, &mut found);
                 let applies = |it: &&Node| {
                     *it.first <= path[..] && *it.last >= path[..] && it.reach >= sequence_number

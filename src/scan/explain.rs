@@ -34,7 +34,8 @@ pub enum ColumnEffect {
 impl Pruning {
     /// `manifests` are all of a snapshot's, also those that the selection rules out.
     pub fn of(manifests: &Manifests, selection: &Selection) -> Result<Self> {
-        let (mut pruning, mut unknown) = (Self::default(), Vec::new());
+        let mut pruning = Self::default();
+        let mut unknown = Vec::new();
         for manifest in manifests.files.iter().filter(|it| !it.holds_deletes()) {
             match (manifest.live_files(), selection.summaries(manifest)) {
                 (Some(files), Some(summaries)) if !selection.may_match(manifest) => {
@@ -100,7 +101,8 @@ impl Scan {
     /// Plans, and counts the data files and the delete files that apply to any of them.
     pub fn count_files(&self) -> Result<(usize, usize)> {
         let (batches, index) = self.collect(&mut Budget::default())?;
-        let (mut files, mut deletes) = (0, HashSet::<usize>::default());
+        let mut files = 0;
+        let mut deletes = HashSet::<usize>::default();
         for batch in &batches {
             let rows = (0..batch.rows.count).filter(|row| batch.is_data(*row));
             index.try_for_each(batch, rows, |_, found| {

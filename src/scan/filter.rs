@@ -41,8 +41,9 @@ impl EntryFilter {
         let has_floats = tests.iter().any(|test| test.kind.is_floating());
         let is_needed = |at: &usize| !tests.is_empty() && (has_floats || *at != entry::NAN_COUNTS);
         columns.extend(evidence::STATISTICS.into_iter().filter(is_needed));
-        columns
-            .extend(tests.iter().any(|it| !it.partitions.is_empty()).then_some(entry::PARTITION));
+        if tests.iter().any(|it| !it.partitions.is_empty()) {
+            columns.push(entry::PARTITION);
+        }
         columns.extend(Some(entry::FIRST_ROW_ID).filter(|it| projection.columns.contains(*it)));
         if self.paths.is_some() {
             columns.extend(deletes::SCOPE_COLUMNS.into_iter().chain([entry::FILE_PATH]));
@@ -102,8 +103,8 @@ fn windows(predicate: &Predicate) -> Vec<Window> {
         if test.passes_null || test.passes_nan || !is_plain {
             continue;
         }
-        let (column, [low, high]) =
-            ((test.field_id, test.kind), span(Some(test.comparison.passing.hull())));
+        let column = (test.field_id, test.kind);
+        let [low, high] = span(Some(test.comparison.passing.hull()));
         match windows.iter_mut().find(|it| it.column == column) {
             Some(Window { span, .. }) => *span = [span[0].max(low), span[1].min(high)],
             None => windows.push(Window { column, span: [low, high] }),

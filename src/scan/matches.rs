@@ -23,7 +23,8 @@ impl Scan {
         let request =
             |spec_id| self.selection.request(spec_id, columns).map(Request::with_probed_statistics);
         let chosen = self.manifests.files.iter().filter(|manifest| !manifest.holds_deletes());
-        let (mut matches, mut tests) = (Matches::default(), Vec::new());
+        let mut matches = Matches::default();
+        let mut tests = Vec::new();
         for wave in self.manifests.entries(chosen, request)?.kept(0) {
             for batch in wave? {
                 let predicate = self.selection.predicate(batch.file.spec_id())?;
@@ -38,8 +39,12 @@ impl Scan {
                     }
                 }
                 let location = || batch.file.location.as_bytes().into();
-                matches.holders.extend(has_whole.then(location));
-                matches.undecided.extend(has_undecided.then(location));
+                if has_whole {
+                    matches.holders.insert(location());
+                }
+                if has_undecided {
+                    matches.undecided.insert(location());
+                }
             }
         }
         Ok(matches)

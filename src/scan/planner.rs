@@ -134,8 +134,12 @@ impl Scan {
                 for row in 0..batch.rows.count {
                     let (by_position, by_equality) = index.reaches(&batch, row);
                     let path = || batch.path(row).into();
-                    hits.by_position.extend(by_position.then(path));
-                    hits.by_equality.extend(by_equality.then(path));
+                    if by_position {
+                        hits.by_position.insert(path());
+                    }
+                    if by_equality {
+                        hits.by_equality.insert(path());
+                    }
                 }
             }
         }

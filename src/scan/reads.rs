@@ -125,7 +125,8 @@ impl Reads {
     }
 
     fn plan(&mut self, wave: &[Batch]) -> Result<()> {
-        let (mut undecided, mut applying) = (Vec::new(), Applying::default());
+        let mut undecided = Vec::new();
+        let mut applying = Applying::default();
         for batch in wave {
             let predicate = self.scan.selection.predicate(batch.file.spec_id())?;
             for file in (0..batch.rows.count).map(|row| Entry::of(batch, row)) {
@@ -172,8 +173,8 @@ impl Reads {
     fn constants(&self, file: Entry, spec_id: i32) -> Vec<(i32, Vec<u8>)> {
         let spec = self.scan.selection.partitioning.specs.get(&spec_id);
         let constant = |(position, id): &(usize, i32)| {
-            let (kind, stored) =
-                (spec?.fields.get(*position)?.kind, file.partition.get(*position)?);
+            let kind = spec?.fields.get(*position)?.kind;
+            let stored = file.partition.get(*position)?;
             let value = file.rows[entry::PARTITION].fields().get(*position)?.datum(file.row)?;
             Some((*id, kind.to_bound(kind.promote(value, stored.kind)?)))
         };

@@ -49,7 +49,9 @@ impl Datum<'_> {
             Some(Self::Bytes(bytes)) => {
                 for byte in bytes {
                     key.push(*byte);
-                    key.extend((*byte == 0).then_some(1));
+                    if *byte == 0 {
+                        key.push(1);
+                    }
                 }
                 key.extend([0, 0]);
             }

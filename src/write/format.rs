@@ -76,7 +76,8 @@ impl Format {
     }
 
     fn put_field(&self, out: &mut Vec<u8>, field: &Field, (column, row): Cell) -> Result<()> {
-        let (stored, is_null) = (self.stored(field), column.is_null(row));
+        let stored = self.stored(field);
+        let is_null = column.is_null(row);
         match stored {
             Stored::No if is_blank(field, (column, row)) => return Ok(()),
             Stored::No => return Err(self.cannot_express()),

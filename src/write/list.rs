@@ -42,7 +42,8 @@ pub fn write_list(
     let mut writer =
         ContainerWriter::new(&format.avro_schema()?, &metadata, framer.codec, framer.marker)?;
     let sequence_number = Column::from(Values::Long(vec![header.sequence_number]));
-    let (mut next_row_id, mut added_rows) = (Column::from(Values::Long(vec![0])), 0_i64);
+    let mut next_row_id = Column::from(Values::Long(vec![0]));
+    let mut added_rows = 0_i64;
     for manifest in manifests {
         let lacks_row_ids =
             !manifest.holds_deletes() && manifest.inheritance.first_row_id.is_none();

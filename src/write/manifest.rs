@@ -123,12 +123,15 @@ impl Template {
             self.settings;
         let kept_number = Column::from(Values::Long(Vec::from_iter(data_sequence_number)));
         let statuses = Column::from(Values::Int(vec![0, 1, 2]));
-        let (own_id, absent) = (Column::from(Values::Long(vec![snapshot_id])), Column::default());
+        let own_id = Column::from(Values::Long(vec![snapshot_id]));
+        let absent = Column::default();
         let block_bytes = BLOCK_BYTES.min(target_bytes as usize / 4);
-        let (mut blocks, mut data) = (Vec::new(), Vec::with_capacity(2 * BLOCK_BYTES));
+        let mut blocks = Vec::new();
+        let mut data = Vec::with_capacity(2 * BLOCK_BYTES);
         let mut entries = entries.iter().peekable();
         while entries.peek().is_some() {
-            let (mut tally, mut records) = (Tally::new(&self.format.partition), 0);
+            let mut tally = Tally::new(&self.format.partition);
+            let mut records = 0;
             data.clear();
             while let Some(&Placed { batch, row, status }) =
                 entries.next_if(|_| data.len() <= block_bytes)
@@ -213,10 +216,8 @@ impl NewManifest {
     pub fn list_row(&self, location: &str) -> Result<ManifestFile> {
         use crate::spec::fields::manifest_file::*;
         let (Template { settings, spec_id, format, .. }, tally) = (&*self.template, &self.tally);
-        let (
-            [existing_files, added_files, deleted_files],
-            [existing_rows, added_rows, deleted_rows],
-        ) = (tally.files, tally.records);
+        let [existing_files, added_files, deleted_files] = tally.files;
+        let [existing_rows, added_rows, deleted_rows] = tally.records;
         let mut row = Frame::new(FIELDS.iter().map(|field| Column::shaped(field.shape)));
         for (position, value) in [
             (LENGTH, self.bytes.len() as i64),

@@ -115,7 +115,8 @@ impl Builder<'_> {
     }
 
     fn partition_field(&mut self, column: &PartitionField, names: &mut HashSet<String>) -> Value {
-        let (id, mut name) = (column.id.unwrap_or(0), avro_name(&column.name));
+        let id = column.id.unwrap_or(0);
+        let mut name = avro_name(&column.name);
         while !names.insert(name.clone()) {
             name.push('_');
         }

@@ -19,10 +19,8 @@ def fetch_manifest_entry(
     entry_filter: Callable[[ManifestEntry], bool] | None = None,
 ) -> list[ManifestEntry]:
     """Read a manifest's entries, as `ManifestFile.fetch_manifest_entry` does."""
-    reader, file = (
-        classes(),
-        LoadedFile(manifest.manifest_path, Store(io).get(manifest.manifest_path)),
-    )
+    reader = classes()
+    file = LoadedFile(manifest.manifest_path, Store(io).get(manifest.manifest_path))
     inheritance = inheritance_from(manifest)
     wanted = statuses(discard_deleted=discard_deleted)
     entries = reader.entries(file, inheritance=inheritance, statuses=wanted)

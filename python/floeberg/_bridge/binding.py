@@ -72,7 +72,9 @@ class _Binder:
     def __init__(
         self, schemas: Sequence[Schema], meanings: dict[type, Meaning], *, case_sensitive: bool
     ) -> None:
-        self._schemas, self._meanings, self._case_sensitive = schemas, meanings, case_sensitive
+        self._schemas = schemas
+        self._meanings = meanings
+        self._case_sensitive = case_sensitive
         self._fields: dict[str, NestedField] = {}
 
     def node(self, source: Source, depth: int = 0) -> Node:

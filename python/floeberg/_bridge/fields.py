@@ -32,11 +32,14 @@ def field_of(field: t.NestedField, *, for_writing: bool = False) -> Field:
     own, default = field.field_type, None
     children: Sequence[t.NestedField] = ()
     if isinstance(own, t.StructType):
-        kind, children = ValueType("struct"), own.fields
+        kind = ValueType("struct")
+        children = own.fields
     elif isinstance(own, t.ListType):
-        kind, children = ValueType("list"), [own.element_field]
+        kind = ValueType("list")
+        children = [own.element_field]
     elif isinstance(own, t.MapType):
-        kind, children = ValueType("map"), [own.key_field, own.value_field]
+        kind = ValueType("map")
+        children = [own.key_field, own.value_field]
     else:
         assert isinstance(own, t.PrimitiveType)
         kind = value_type(own)
@@ -69,7 +72,8 @@ def key_columns(metadata: TableMetadata, field_ids: Iterable[int]) -> list[Field
 
 def filter_columns(metadata: TableMetadata, result: Schema, row_filter: RowFilter) -> list[Field]:
     """In the types that the filter was bound to, which for time travel may be earlier ones."""
-    schemas, columns = [*_newest_first(metadata), result], []
+    schemas = [*_newest_first(metadata), result]
+    columns = []
     for field_id, kind in {it.field_id: it.field_type for it in row_filter.tests}.items():
         if not (paths := list(filter(None, (path_to(it.fields, field_id) for it in schemas)))):
             raise ValueError(f"a filter cannot test field {field_id}, which is in a list or a map")

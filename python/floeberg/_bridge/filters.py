@@ -74,7 +74,8 @@ Node: TypeAlias = Test | Junction
 
 class RowFilter:
     def __init__(self, root: Node, expression: BooleanExpression | None = None) -> None:
-        self.root, self._expression = root, expression
+        self.root = root
+        self._expression = expression
         # From left to right. Rust refers to a test by its place here.
         self.tests: list[Test] = []
         self._number(root)
@@ -83,7 +84,8 @@ class RowFilter:
         if isinstance(node, Test):
             self.tests.append(node)
             return
-        first, node.starts = len(self.tests), []
+        first = len(self.tests)
+        node.starts = []
         for part in node.parts:
             node.starts.append(len(self.tests) - first)
             self._number(part)
@@ -121,7 +123,8 @@ def _expression_of(node: Node) -> BooleanExpression:
         parts = [Not(it.expression) if it.is_negated else it.expression for it in node.sources]
         is_or = node.comparison.operator == "in"
     else:
-        parts, is_or = [_expression_of(part) for part in node.parts], node.connective == "or"
+        parts = [_expression_of(part) for part in node.parts]
+        is_or = node.connective == "or"
     # The neutral ones let a single part, or none, through the constructor.
     if is_or:
         return Or(AlwaysFalse(), AlwaysFalse(), *parts)

@@ -129,5 +129,6 @@ def _readable_metrics(schema: Schema) -> pa.Field:
 
 
 def _metrics(kind: IcebergType) -> pa.DataType:
-    counts, bound = [(name, pa.int64()) for name in _METRICS], schema_to_pyarrow(kind)
+    counts = [(name, pa.int64()) for name in _METRICS]
+    bound = schema_to_pyarrow(kind)
     return pa.struct([*counts, ("lower_bound", bound), ("upper_bound", bound)])

@@ -26,7 +26,8 @@ _BITS = dict.fromkeys(
     ("long", "time", "timestamp", "timestamptz", "timestamp_ns", "timestamptz_ns"), 64
 ) | {"int": 32, "date": 32}
 _LARGEST_FLOAT = (2 - 2**-23) * 2.0**127
-_NEVER, _ALWAYS = Comparison("in", ()), Comparison("not in", ())
+_NEVER = Comparison("in", ())
+_ALWAYS = Comparison("not in", ())
 
 
 def comparison(
@@ -45,7 +46,8 @@ def comparison(
 
 
 def _value(literal: Literal[Any], field_type: IcebergType, kind: ValueType) -> Any:
-    value, name = literal.value, type(literal).__name__
+    value = literal.value
+    name = type(literal).__name__
     is_number = name in ("LongLiteral", "DecimalLiteral", "DoubleLiteral", "FloatLiteral")
     if name == "LongLiteral" and kind.name in _BITS:
         return value

@@ -116,7 +116,8 @@ def table_partition(metadata: TableMetadata, spec_ids: set[int] | None = None) -
 
 def with_distinct_names(fields: list[NestedField]) -> list[NestedField]:
     """Where a name was used again, the older field gets its id after it."""
-    taken, renamed = set(), []
+    taken = set()
+    renamed = []
     for field in reversed(fields):
         name = field.name
         while name in taken:

@@ -34,7 +34,8 @@ def _any_of(metadata: TableMetadata, field: PartitionField, values: list[Any]) -
     literals = [it for it in values if it is not None and it == it]
     derivation: Derivation | None = Derivation(str(field.transform), value_type(source))
     if kind.name in ("float", "double") and 0 in literals:
-        kind, literals = ValueType("long"), list(map(_in_order, literals))
+        kind = ValueType("long")
+        literals = list(map(_in_order, literals))
     elif isinstance(field.transform, IdentityTransform):
         derivation = None
     return Test(

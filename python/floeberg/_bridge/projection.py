@@ -63,7 +63,8 @@ def _of_same_transform(position: int, test: Test, derivation: Derivation) -> Par
 
 class _Projector:
     def __init__(self, transform: Any, test: Test) -> None:
-        self._transform, self._source = transform, test.kind
+        self._transform = transform
+        self._source = test.kind
         self._apply: Callable[[Any], Any] = transform.transform(test.field_type)
         self.kind = value_type(transform.result_type(test.field_type))
         # Java before 0.11 wrote time partitions before 1970 one too high.

@@ -43,7 +43,8 @@ def selection_of(
     row_filter: RowFilter | None = None,
     **options: Unpack[Options],
 ) -> Selection:
-    used, row_filter = manifests.spec_ids, row_filter or everything()
+    used = manifests.spec_ids
+    row_filter = row_filter or everything()
     return Selection(
         (options.get("partition") or table_partition(metadata)).native,
         {

@@ -113,7 +113,8 @@ def prepare_retry(transaction: Transaction, producers: Sequence[Any]) -> Staged:
 
     A subclass may add checks of its own to that, so it is called without producers too.
     """
-    before, held = staged_in(transaction), transaction._updates
+    before = staged_in(transaction)
+    held = transaction._updates
     set_staged(transaction, Staged(producers=tuple(producers)))
     try:
         getattr(transaction, "_rebuild_snapshot_updates", tuple)()

@@ -101,7 +101,8 @@ def _share(setting: properties.Property[float], metadata: TableMetadata) -> floa
 
 def metrics_modes(metadata: TableMetadata) -> dict[int, types.MetricsMode]:
     """As in Java, the columns of the sort order have bounds unless their own property says no."""
-    columns, default = _columns(metadata), properties.METRICS_MODE.of(metadata)
+    columns = _columns(metadata)
+    default = properties.METRICS_MODE.of(metadata)
     chosen = len(columns) if default else properties.COLUMNS_WITH_METRICS.of(metadata)
     usual = _mode(default) if default else _DEFAULT_LENGTH
     modes = {id: usual if at < chosen else "none" for at, id in enumerate(columns)}

@@ -24,10 +24,12 @@ class AvroOutput:
     """Stands in for PyIceberg's `AvroOutputFile`."""
 
     def __init__(self, output_file: OutputFile, form: Format, metadata: dict[str, str]) -> None:
-        self.output_file, self.metadata = output_file, dict(metadata)
+        self.output_file = output_file
+        self.metadata = dict(metadata)
         framer = Framer(self.metadata.pop("avro.codec", "gzip").lower(), os.urandom(16))
         self.encoder = _native.Encoder(classes(), form, framer, self.metadata)
-        self.has_records, self.length = False, 0
+        self.has_records = False
+        self.length = 0
 
     def __enter__(self) -> AvroOutput:
         self.output_stream = self.output_file.create(overwrite=True)
@@ -94,7 +96,8 @@ def list_row(writer: Any) -> stock.ManifestFile | None:
     """None if floeberg has not written the manifest."""
     if not isinstance(output := getattr(writer, "_writer", None), AvroOutput):
         return None
-    writer.closed, tally = True, output.encoder.tally()
+    writer.closed = True
+    tally = output.encoder.tally()
     counts = {
         f"{status}_{unit}_count": amounts[at]
         for at, status in enumerate(["existing", "added", "deleted"])

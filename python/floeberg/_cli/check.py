@@ -127,7 +127,8 @@ def _differences(theirs: Any, ours: Any) -> Iterator[tuple[str, Any, Any]]:
     """For each field that differs: a note, and the two values."""
     our_fields = _fields(ours)
     for name, their_value in _fields(theirs).items():
-        left, right = _comparable(their_value), _comparable(our_fields[name])
+        left = _comparable(their_value)
+        right = _comparable(our_fields[name])
         if left != right:
             yield (
                 f"{name} is {left} in stock, but {right} in floeberg",

@@ -36,7 +36,8 @@ class PlanJudge:
         self, table: Table, row_filter: BooleanExpression, entries: list[ManifestEntry]
     ) -> None:
         """`entries` are all of the snapshot's, as floeberg reads them."""
-        self._table, self._row_filter = table, row_filter
+        self._table = table
+        self._row_filter = row_filter
         self._entries: dict[str, list[ManifestEntry]] = {}
         for entry in (it for it in entries if it.status != 2):
             self._entries.setdefault(entry.data_file.file_path, []).append(entry)

@@ -18,7 +18,8 @@ def maintain_tables(
     settings: Settings, names: Sequence[str], *, dry_run: bool, to_stderr: bool = False
 ) -> bool:
     """Tells of each table when it is done, and sums up. Gives whether all went well."""
-    results, failures = list[MaintenanceResult](), 0
+    results = list[MaintenanceResult]()
+    failures = 0
     for name, outcome in _outcomes(settings.load_catalog(), names, dry_run=dry_run):
         result = outcome if isinstance(outcome, MaintenanceResult) else None
         error = _error_of(outcome)
@@ -64,7 +65,8 @@ def _tables_named(catalog: Catalog, name: Identifier) -> list[Identifier]:
     """The table of this name, or else those of the namespace and of all within it."""
     if len(name) > 1 and catalog.table_exists(name):
         return [name]
-    tables, pending = list[Identifier](), [name]
+    tables = list[Identifier]()
+    pending = [name]
     while pending:
         namespace = pending.pop(0)
         tables += sorted(catalog.list_tables(namespace))

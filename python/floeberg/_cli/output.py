@@ -78,7 +78,8 @@ def with_times_as_text(array: pa.Array) -> pa.Array:
     """Python's own types cannot hold nanoseconds, or every year."""
     kind = array.type
     if pa.types.is_struct(kind) and kind.num_fields:
-        fields, names = map(with_times_as_text, array.flatten()), [it.name for it in kind]
+        fields = map(with_times_as_text, array.flatten())
+        names = [it.name for it in kind]
         return pa.StructArray.from_arrays(list(fields), names, mask=array.is_null())
     if pa.types.is_timestamp(kind) and kind.tz:
         # With a zone, PyArrow shows a wrong year for a time that is out of its range.

@@ -36,7 +36,8 @@ class Settings:
 
 
 def _keep(context: click.Context, option: click.Parameter, value: Any) -> None:
-    settings, name = context.ensure_object(Settings), str(option.name)
+    settings = context.ensure_object(Settings)
+    name = str(option.name)
     if value is None:
         return
     if hasattr(settings, name):

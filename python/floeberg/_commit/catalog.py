@@ -88,8 +88,10 @@ def refresh(table: Table) -> TableMetadata:
 
 
 def adopt(table: Table, fresh: Table) -> None:
-    table.metadata, table.metadata_location = fresh.metadata, fresh.metadata_location
-    table.io, table.config = fresh.io, fresh.config
+    table.metadata = fresh.metadata
+    table.metadata_location = fresh.metadata_location
+    table.io = fresh.io
+    table.config = fresh.config
 
 
 def despite_expiry(table: Table, read: Callable[[Table], T]) -> T:
@@ -178,15 +180,14 @@ def update_in_catalog(
 
 def read_metadata(_: Original, input_file: InputFile, encoding: str = "utf-8") -> TableMetadata:
     """The catalog has said where the file is. If the handle has it, it is not fetched again."""
-    location, handle = input_file.location, _at_hand.get()
+    location = input_file.location
+    handle = _at_hand.get()
     may_be_held = _has_unique_name(location) and not _native.local_path(location)
     if handle and may_be_held and (text := metadata_file.text_at(location, handle.metadata)):
         metadata = TableMetadataUtil.parse_raw(text)
     else:
-        stream, compressor = (
-            io.BytesIO(requests.read(input_file)),
-            Compressor.get_compressor(location),
-        )
+        stream = io.BytesIO(requests.read(input_file))
+        compressor = Compressor.get_compressor(location)
         metadata = FromByteStream.table_metadata(stream, encoding, compressor)
     metadata_file.note_location(metadata, location)
     return metadata

@@ -74,7 +74,9 @@ class _Landed:
     """The commits to a change's branch since its basis."""
 
     def __init__(self, change: Change, view: View) -> None:
-        self._change, self._view, self._head = change, view, view.head(change.target.branch)
+        self._change = change
+        self._view = view
+        self._head = view.head(change.target.branch)
         self.snapshots = _landed_since(change.basis, self._head, view.metadata)
         self._manifests = manifests_of(view.store, self.snapshots)
 
@@ -103,7 +105,8 @@ class _Landed:
     def hit(self, paths: _native.PathSet) -> list[str]:
         """By a delete, whatever rows it is for: what replaces the file would bring them back."""
         own = select(self._view.metadata, manifests_of(self._view.store, [self._head]), paths=paths)
-        deletes, expected = self.written(_ADDING_DELETES, "live", None), self._change.expectations
+        deletes = self.written(_ADDING_DELETES, "live", None)
+        expected = self._change.expectations
         by_position, by_equality, has_local, compared = own.hits_by(deletes)
         if self._change.data_sequence_number is not None:
             by_equality = NO_PATHS if compared <= expected.written_fields else by_equality

@@ -48,7 +48,8 @@ class Draft:
             requirement.validate(self.metadata)
         for change in step.changes:
             check_conflicts(change, self.view)
-        draft, first = self._with_updates(*step.updates), len(self.store.written)
+        draft = self._with_updates(*step.updates)
+        first = len(self.store.written)
         for change in step.changes:
             draft = draft.with_change(change)
         files = (*self.files, *step.written, *self.store.written[first:])

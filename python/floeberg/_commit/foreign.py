@@ -33,7 +33,8 @@ def with_staged(table: Table, draft: Draft, new: Staged, produced: Produced) -> 
         if producer:
             step = produced(producer, draft.view, group)
             if (unmet or _skips_a_head(group, draft.view)) and step.redo:
-                step, unmet = draft.run(step.redo), []
+                step = draft.run(step.redo)
+                unmet = []
         elif group and isinstance(group[0], RemoveSnapshotsUpdate):
             step = _removal(table, group[0], draft.metadata, draft.view)
         else:

@@ -43,7 +43,9 @@ class Commit:
     """Sends a draft, and after each conflict the same steps on the table as it is then."""
 
     def __init__(self, table: Table, draft: Draft, replay: Replay = Draft.on) -> None:
-        self._table, self._replay, self._first_base = table, replay, draft.base
+        self._table = table
+        self._replay = replay
+        self._first_base = draft.base
         self.draft = draft
         # While it is, no file may be deleted.
         self.is_in_doubt = False
@@ -68,7 +70,8 @@ class Commit:
                 self._catch_up(now)
         while self.draft.updates:
             self.draft.store.uploads.flush()
-            sent_ms, self.is_in_doubt = int(time.time() * 1000), True
+            sent_ms = int(time.time() * 1000)
+            self.is_in_doubt = True
             try:
                 catalog.send(self._table, self.draft.updates, self._requirements())
             except Exception as error:
@@ -128,7 +131,8 @@ class Commit:
         )
 
     def _requirements(self) -> list[TableRequirement]:
-        base, requirements = self.draft.base, self.draft.requirements()
+        base = self.draft.base
+        requirements = self.draft.requirements()
         if self._starts_a_line_on_a_server():
             requirements += [updates.ref_unchanged(name, base) for name in base.refs]
         return list(dict.fromkeys(requirements))
@@ -202,10 +206,8 @@ def _is_old(draft: Draft) -> bool:
 def _waits(metadata: TableMetadata) -> Iterator[float]:
     """The seconds before each retry that the table allows."""
     deadline = time.monotonic() + properties.RETRY_TIMEOUT_MS.of(metadata) / 1000
-    least, most = (
-        properties.RETRY_MIN_WAIT_MS.of(metadata),
-        properties.RETRY_MAX_WAIT_MS.of(metadata),
-    )
+    least = properties.RETRY_MIN_WAIT_MS.of(metadata)
+    most = properties.RETRY_MAX_WAIT_MS.of(metadata)
     retries = range(properties.RETRIES.of(metadata))
     waits = (max(min(least * 2**retry, most), 0) * random.uniform(1, 1.1) for retry in retries)
     return (wait / 1000 for wait in waits if time.monotonic() < deadline)

@@ -36,7 +36,9 @@ _log = logging.getLogger("floeberg")
 
 
 def write_snapshot(change: Change, view: View) -> Snapshot:
-    started, metadata, parent = time.perf_counter(), view.metadata, view.head(change.target.branch)
+    started = time.perf_counter()
+    metadata = view.metadata
+    parent = view.head(change.target.branch)
     manifests = manifests_of(view.store, [parent])
     if parent:
         _check_list_is_whole(view, parent, manifests)
@@ -91,7 +93,9 @@ class FileNames:
 
     def __init__(self, view: View) -> None:
         self._provider = load_location_provider(view.metadata.location, view.metadata.properties)
-        self._store, self._uuid, self._numbers = view.store, uuid.uuid4(), itertools.count()
+        self._store = view.store
+        self._uuid = uuid.uuid4()
+        self._numbers = itertools.count()
 
     def save_manifest(self, data: bytes) -> str:
         return self._save(f"{self._uuid}-m{next(self._numbers)}.avro", data)

@@ -83,7 +83,8 @@ def metadata_of(transaction: Transaction) -> TableMetadata:
 def lending(transaction: Transaction, metadata: TableMetadata) -> Iterator[None]:
     with lock_of(transaction):
         state = vars(transaction)["_floeberg"]
-        before, state.lent = state.lent, metadata
+        before = state.lent
+        state.lent = metadata
         try:
             yield
         finally:
@@ -99,7 +100,8 @@ def perform(transaction: Transaction, *operations: Callable[[View], Step]) -> No
 
 
 def _add_step(transaction: Transaction, operation: Callable[[View], Step]) -> None:
-    table, replay = stock.table_of(transaction), functools.partial(_replay, transaction)
+    table = stock.table_of(transaction)
+    replay = functools.partial(_replay, transaction)
     with _locked(transaction) as state:
         read = replace(_pinned(transaction, state), store=state.draft.store.for_one_step())
     with loop.files_gone_on_error(read):
@@ -120,7 +122,8 @@ def commit(transaction: Transaction) -> Table:
 def _commit(transaction: Transaction, state: _State) -> Table:
     table = stock.table_of(transaction)
     _check_is_open(state)
-    draft, producers = state.draft, stock.staged_in(transaction).producers
+    draft = state.draft
+    producers = stock.staged_in(transaction).producers
     made = {snapshot.snapshot_id for snapshot in updates.added_snapshots(draft.updates)}
     # These have found nothing to do, but may have something to validate.
     for producer in (it for it in producers if it.snapshot_id not in made):
@@ -157,7 +160,8 @@ def _replay(transaction: Transaction, draft: Draft, base: TableMetadata) -> Draf
 
 def _state_of(transaction: Transaction) -> _State:
     """With all that PyIceberg has staged so far."""
-    table, staged = stock.table_of(transaction), stock.staged_in(transaction)
+    table = stock.table_of(transaction)
+    staged = stock.staged_in(transaction)
     state: _State | None = vars(transaction).get("_floeberg")
     if state and state.has_failed:
         return state
@@ -189,7 +193,8 @@ def _begins_with(whole: tuple[TableUpdate, ...], start: tuple[TableUpdate, ...])
 
 def _set_draft(transaction: Transaction, state: _State, draft: Draft) -> None:
     producers = stock.staged_in(transaction).producers
-    state.draft, state.staged = draft, Staged(draft.updates, tuple(draft.requirements()), producers)
+    state.draft = draft
+    state.staged = Staged(draft.updates, tuple(draft.requirements()), producers)
     uploads = draft.store.uploads
     await_files = uploads.await_earlier_calls if uploads.has_earlier_calls else None
     stock.set_staged(transaction, state.staged, await_files)

@@ -125,7 +125,8 @@ class _History:
         self.removed: set[int] = set()
         self._snapshots = {snapshot.snapshot_id: snapshot for snapshot in base.snapshots}
         self._added: set[int] = set()
-        self._log, self._refs = list(base.snapshot_log), dict(base.refs)
+        self._log = list(base.snapshot_log)
+        self._refs = dict(base.refs)
         self._sequence_number = getattr(base, "last_sequence_number", 0)
         self._next_row_id = version3.next_row_id(base) if self.version >= 3 else 0
         logs = (base.snapshot_log[-1:], base.metadata_log[-1:])
@@ -197,7 +198,8 @@ class _History:
             return
         if ref.snapshot_id not in self._snapshots:
             raise ValueError(f"Cannot set {update.ref_name} to unknown snapshot {ref.snapshot_id}")
-        self._refs[update.ref_name], self.has_changed = ref, True
+        self._refs[update.ref_name] = ref
+        self.has_changed = True
         if update.ref_name == MAIN:
             if ref.snapshot_id not in self._added:
                 self._advance_to(int(time.time() * 1000))

@@ -85,7 +85,8 @@ def add_files(
     check_duplicate_files: bool = True,
     branch: str | None = MAIN,
 ) -> None:
-    target, paths = Target(branch, snapshot_properties), list(file_paths)
+    target = Target(branch, snapshot_properties)
+    paths = list(file_paths)
     _perform(
         transaction,
         lambda view: appending.add_files(view, target, paths, must_be_new=check_duplicate_files),
@@ -160,7 +161,8 @@ def upsert(
     _check_is_ours(transaction)
     schema = transactions.view_of(transaction).metadata.schema()
     key = key_of(schema, df, join_cols, case_sensitive=case_sensitive)
-    target, result = Target(branch, dict(snapshot_properties)), UpsertResult()
+    target = Target(branch, dict(snapshot_properties))
+    result = UpsertResult()
     request = Upsert(target, df, key, when_matched_update_all, when_not_matched_insert_all)
     transactions.perform(transaction, lambda view: upsert(view, request, result))
     return result

@@ -34,7 +34,8 @@ if TYPE_CHECKING:
 
 
 def inspect_entries(_: Original, inspect: InspectTable, snapshot_id: int | None = None) -> pa.Table:
-    table, partition = inspect.tbl, table_partition(inspect.tbl.metadata)
+    table = inspect.tbl
+    partition = table_partition(inspect.tbl.metadata)
     manifests = manifests_of(Store(table.io), [existing_snapshot(inspect.tbl, snapshot_id)])
     scan = select(table.metadata, manifests, statuses="all", partition=partition)
     schema = inspect_schemas.entries(table.schema(), partition.fields)
@@ -88,7 +89,8 @@ def inspect_all_manifests(_: Original, inspect: InspectTable) -> pa.Table:
 
 def _manifests(table: Table, snapshots: list[Snapshot], schema: pa.Schema) -> pa.Table:
     """Each manifest's row is made once, however many snapshots list it."""
-    metadata, specs = table.metadata, table.specs()
+    metadata = table.metadata
+    specs = table.specs()
     lists = list(dict.fromkeys(snapshot.manifest_list for snapshot in snapshots))
     listed = _native.listed_manifests(Store(table.io), lists)
     renderers = functools.cache(lambda id: [_renderer(metadata, it) for it in specs[id].fields])

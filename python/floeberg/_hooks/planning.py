@@ -25,5 +25,6 @@ def _tasks(plan: Plan) -> list[Any]:
     plan.log(f"{len(tasks)} kept")
     if compat.tasks_have_ranges():
         for task in tasks:
-            task.start, task.length = 0, task.file.file_size_in_bytes
+            task.start = 0
+            task.length = task.file.file_size_in_bytes
     return tasks

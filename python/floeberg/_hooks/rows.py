@@ -36,7 +36,8 @@ def to_arrow(_: Original, scan: DataScan, dictionary_columns: Iterable[str] = ()
 def to_arrow_batch_reader(
     _: Original, scan: DataScan, dictionary_columns: Iterable[str] = ()
 ) -> pa.RecordBatchReader:
-    result, logging = _result_schema(scan), contextlib.ExitStack()
+    result = _result_schema(scan)
+    logging = contextlib.ExitStack()
     reader, request, files = logging.enter_context(
         _opened(scan, "rows", result, dictionary_columns)
     )
@@ -45,7 +46,8 @@ def to_arrow_batch_reader(
         with logging:
             yield from reader.batches(request, files, scan.limit)
 
-    schema, found = schema_to_pyarrow(result), batches()
+    schema = schema_to_pyarrow(result)
+    found = batches()
     if dictionary_columns and (first := next(found, None)) is not None:
         found = itertools.chain([first], found)
         fields = (
@@ -81,7 +83,9 @@ def _opened(
     result: Schema,
     dictionary_columns: Iterable[str],
 ) -> Iterator[tuple[RowReader, _native.RowRequest, Files]]:
-    metadata, store, encoded = scan.table_metadata, Store(scan.io), set(dictionary_columns)
+    metadata = scan.table_metadata
+    store = Store(scan.io)
+    encoded = set(dictionary_columns)
     has_own_planner = type(scan).plan_files is not DataScan.plan_files or "plan_files" in vars(scan)
     if has_own_planner or compat.plans_on_server(scan):
         yield _of_tasks(scan.plan_files(), metadata, store, result, filter_of(scan), encoded)
@@ -144,7 +148,9 @@ def read_tasks(
     given: _ScanArguments | None = vars(scan).get("floeberg_arguments")
     if given is None:
         raise compat.LeftToPyIcebergError("the scan was made without floeberg")
-    metadata, result, store = given.table_metadata, given.projected_schema, Store(given.io)
+    metadata = given.table_metadata
+    result = given.projected_schema
+    store = Store(given.io)
     reader, request, files = _of_tasks(
         tasks, metadata, store, result, given.bound(), given.dictionary_columns
     )

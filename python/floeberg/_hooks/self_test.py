@@ -70,7 +70,8 @@ def _check_planning(table: Table) -> None:
     from floeberg._hooks.planning import plan_files
 
     scan = table.scan(_FILTER)
-    ours, theirs = plan_files(scan.plan_files, scan), scan.plan_files()
+    ours = plan_files(scan.plan_files, scan)
+    theirs = scan.plan_files()
     _compare("a plan", [vars(task) for task in ours], [vars(task) for task in theirs])
 
 
@@ -103,7 +104,9 @@ class _File:
     """An input and an output file, and as a `FileIO` the folder that it lies in."""
 
     def __init__(self, files: dict[str, bytes], location: str = "") -> None:
-        self._files, self.location, self.properties = files, location, dict[str, str]()
+        self._files = files
+        self.location = location
+        self.properties = dict[str, str]()
 
     def new_input(self, location: str) -> Any:
         return _File(self._files, location)

@@ -35,7 +35,8 @@ def add_files(view: View, target: Target, paths: Sequence[str], *, must_be_new: 
 
     if len(unique := _native.PathSet(paths)) != len(paths):
         raise ValueError("File paths must be unique")
-    metadata, head = view.metadata, view.head(target.branch)
+    metadata = view.metadata
+    head = view.head(target.branch)
     if must_be_new:
         known = select(metadata, manifests_of(view.store, [head]), paths=unique).paths("data")
         if known:

@@ -87,7 +87,8 @@ def plan_compaction(table: Table, options: Options) -> CompactionPlan:
 def _plan(table: Table, options: Options) -> CompactionPlan:
     metadata = table.metadata
     view = View(metadata, metadata, Store(table.io))
-    head, order = head_of(view, options.branch), _order_of(metadata, options.sort_by)
+    head = head_of(view, options.branch)
+    order = _order_of(metadata, options.sort_by)
     expression = AlwaysTrue() if options.row_filter is None else parsed(options.row_filter)
     row_filter = bind(expression, [metadata.schema()], case_sensitive=True)
     manifests = manifests_of(view.store, [head])
@@ -168,8 +169,10 @@ class _Run:
     def carry_out(
         self, plan: CompactionPlan, executor: Executor | None, progress: Progress
     ) -> None:
-        total, last_commit = sum(it.bytes for it in plan.groups), time.monotonic()
-        done, failures = list[tuple[Group, Output]](), list[tuple[Group, Exception]]()
+        total = sum(it.bytes for it in plan.groups)
+        last_commit = time.monotonic()
+        done = list[tuple[Group, Output]]()
+        failures = list[tuple[Group, Exception]]()
         try:
             with contextlib.closing(rewritten(plan.job, plan.groups, executor)) as outcomes:
                 for group, outcome in outcomes:

@@ -69,7 +69,9 @@ def execute(
         return _result(plan, pa.table(plan.files.files()), {}, dry_run=False)
     catalog.despite_expiry(committed, lambda it: _spare_what_came_since(plan, it))
     catalog.adopt(table, committed)
-    files, done, failed = pa.table(plan.files.files()), [], dict[str, str]()
+    files = pa.table(plan.files.files())
+    done = []
+    failed = dict[str, str]()
     for kinds in _ROUNDS:
         locations = files.filter(pc.field("kind").isin(kinds))["path"].to_pylist()
         failed = delete_files(committed.io, locations, lambda count: progress(count, len(files)))
@@ -109,7 +111,8 @@ def _plan_with(table: Table, retention: Retention, unfinished: Journal) -> Expir
     if left:
         present = _native.PathSet(existing(io, manifests.locations.sorted()))
         manifests = manifests.without(manifests.locations - present)
-    files, spared = _native.Expired(journal.lists, manifests), {it.manifest_list for it in kept}
+    files = _native.Expired(journal.lists, manifests)
+    spared = {it.manifest_list for it in kept}
     for location, size in statistics.items():
         files.add_statistics(location, size)
     named = [it.path for it in statistics_of(metadata) if it.snapshot_id not in going.snapshot_ids]

@@ -20,7 +20,8 @@ _REASONS = {
 def explanation_of(scan: DataScan) -> Explanation:
     plan = plan_of(scan)
     planned, deletes = plan.native.count_files()
-    seconds, traffic = time.perf_counter() - plan.started, plan.manifests.traffic
+    seconds = time.perf_counter() - plan.started
+    traffic = plan.manifests.traffic
     plan.log(f"{planned} kept")
     # A second pass, so that the figures above are those of an ordinary plan.
     pruning = plan.native.pruning(plan.manifests)

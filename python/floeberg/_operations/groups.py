@@ -105,7 +105,8 @@ def count_files_to_compact(metadata: TableMetadata, scan: _native.Scan) -> int:
 
 @one_job(remembers=False)
 def rewrite_group(job: Job, group: Group) -> Output:
-    metadata, lineage = job.metadata, lineage_columns(job.metadata)
+    metadata = job.metadata
+    lineage = lineage_columns(job.metadata)
     request = request_for(metadata, Schema(*metadata.schema().fields, *lineage), everything())
     with all_stored_or_none(job.io) as store:
         reader = RowReader(metadata, store, group.task.deletes)

@@ -40,10 +40,8 @@ def examine(table: Table) -> Health:
     partition = table_partition(metadata, manifests.spec_ids)
     scan = select(metadata, manifests, partition=partition)
     order = table_order(metadata)
-    small_bytes, order_id = (
-        properties.FILE_BYTES.of(metadata) // 4,
-        order.order_id if order.fields else None,
-    )
+    small_bytes = properties.FILE_BYTES.of(metadata) // 4
+    order_id = order.order_id if order.fields else None
     counts = _native.count_files(scan, small_bytes, order_id)
     old_metadata = _old_metadata_sizes(table)
     partitions = pa.table(
@@ -112,13 +110,15 @@ def _advice(health: Health, table: Table) -> Iterator[Advice]:
         yield Advice("expire", f"remove {health.expirable_snapshots:,} snapshots and free {freed}")
     metadata = table.metadata
     is_swept = collects_garbage(table) and table.metadata_location.startswith(metadata.location)
-    old_files, kept = health.old_metadata_files or 0, properties.METADATA_FILES_KEPT.of(metadata)
+    old_files = health.old_metadata_files or 0
+    kept = properties.METADATA_FILES_KEPT.of(metadata)
     if is_swept and (unlisted := old_files - len(metadata.metadata_log)) > 0:
         yield Advice(
             "orphans", f"delete {unlisted:,} old metadata files, once they are three days old"
         )
     if old_files > kept and not properties.DELETES_OLD_METADATA.of(metadata):
-        size, name = size_text(health.old_metadata_bytes or 0), properties.DELETES_OLD_METADATA.name
+        size = size_text(health.old_metadata_bytes or 0)
+        name = properties.DELETES_OLD_METADATA.name
         yield Advice(None, f"set {name}: {old_files:,} old metadata files take {size}")
     everything = "run `floeberg compact --rewrite-all`"
     if health.unsorted_files > health.files_to_compact:

@@ -86,7 +86,8 @@ def _plain(column: pa.ChunkedArray, field: NestedField) -> pa.ChunkedArray:
 
 
 def _test(field: NestedField, operator: Operator, values: list[Any]) -> Test:
-    kind, comparison = field.field_type, Comparison(operator, values)
+    kind = field.field_type
+    comparison = Comparison(operator, values)
     return Test(
         field.field_id, kind, value_type(kind), comparison, passes_null=False, passes_nan=False
     )

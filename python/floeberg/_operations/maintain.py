@@ -48,10 +48,12 @@ def _tidy(
     if not collects_garbage(catalog.latest(table)):
         reason = "the table has gc.enabled=false"
         return manifests, None, None, dict.fromkeys(["expire", "orphans"], reason)
-    progress, expiring = watch("Expiring"), expire.plan_expiry(table, None, None)
+    progress = watch("Expiring")
+    expiring = expire.plan_expiry(table, None, None)
     expiry = expire.preview(expiring) if dry_run else expire.execute(table, expiring, progress)
     if place_of(table.io, table.location()) is None:
         return manifests, expiry, None, {"orphans": f"{type(table.io).__name__} cannot list files"}
-    progress, sweeping = watch("Sweeping"), sweep.plan_sweep(table, None)
+    progress = watch("Sweeping")
+    sweeping = sweep.plan_sweep(table, None)
     orphans = sweep.preview(sweeping) if dry_run else sweep.execute(sweeping, progress)
     return manifests, expiry, orphans, {}

@@ -52,7 +52,8 @@ def filter_of(scan: Any) -> RowFilter:
 
 def plan_of(scan: Any) -> Plan:
     """Of a `DataScan` or an `IncrementalAppendScan`."""
-    started, row_filter = time.perf_counter(), filter_of(scan)
+    started = time.perf_counter()
+    row_filter = filter_of(scan)
     options = Options(
         include_empty_files=strtobool(scan.options.get("include_empty_files", "false"))
     )

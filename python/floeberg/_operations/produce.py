@@ -36,7 +36,8 @@ P = TypeVar("P", bound="Producer")
 class UpdateSnapshot(stock_snapshot.UpdateSnapshot):
     def __init__(self, transaction: Transaction, target: Target) -> None:
         self._new = functools.partial(_new_producer, transaction, target)
-        io, properties = stock.table_of(transaction).io, dict(target.snapshot_properties)
+        io = stock.table_of(transaction).io
+        properties = dict(target.snapshot_properties)
         super().__init__(transaction, io, target.branch, properties)
 
     def fast_append(self) -> FastAppend:
@@ -79,7 +80,9 @@ class Producer(_Base):
     """Comes before one of PyIceberg's producers among a class's bases."""
 
     def begin(self, transaction: Transaction, view: View, branch: str | None) -> None:
-        self.transaction, self.view, self.branch = transaction, view, branch
+        self.transaction = transaction
+        self.view = view
+        self.branch = branch
         self.predicate: BooleanExpression = AlwaysFalse()
         self.case_sensitive = True
         # Added files are of the default spec as it is when the first comes.
@@ -95,7 +98,8 @@ class Producer(_Base):
         self, predicate: BooleanExpression, case_sensitive: bool = True
     ) -> None:
         super().delete_by_predicate(predicate, case_sensitive)
-        self.predicate, self.case_sensitive = Or(self.predicate, predicate), case_sensitive
+        self.predicate = Or(self.predicate, predicate)
+        self.case_sensitive = case_sensitive
 
     @property
     def is_patched(self) -> bool:
@@ -174,7 +178,8 @@ class Delete(Producer, stock.DeleteFiles):
         return bool(self.matches().undecided)
 
     def change(self) -> Change:
-        own, expected = super().change(), self.expectations(self.row_filter(self.predicate))
+        own = super().change()
+        expected = self.expectations(self.row_filter(self.predicate))
         dropped = dropping(self.view, own.target, self.matches(), expected)
         return replace(
             dropped, operation=own.operation, snapshot_id=own.snapshot_id, added=own.added

@@ -29,7 +29,8 @@ def read_lists(
     table: Table, snapshots: Iterable[Snapshot], *, check_totals: bool = True
 ) -> _native.Manifests:
     """A list that is cut between two blocks is valid Avro. Only its snapshot's summary can tell."""
-    by_list, store = {it.manifest_list: it for it in snapshots}, Store(table.io)
+    by_list = {it.manifest_list: it for it in snapshots}
+    store = Store(table.io)
     manifests = _native.Manifests(store, list(by_list))
     listed = manifests.live_files
     totals = {location: file_count(it) for location, it in by_list.items() if check_totals}

@@ -88,7 +88,8 @@ class RowReader:
             ids = {id for file in deletes.files for id in file.equality_ids}
         else:
             ids = deletes.equality_ids
-        keys, mapping = fields.key_columns(metadata, ids), fields.mapping_of(metadata)
+        keys = fields.key_columns(metadata, ids)
+        mapping = fields.mapping_of(metadata)
         self.native = _native.RowReader(store, deletes, keys, mapping, _decode_orc)
 
     def batches(

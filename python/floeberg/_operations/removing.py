@@ -48,7 +48,8 @@ class Candidates:
         deletes = select(metadata, manifests)
         self._reads = plan_reads(metadata, matching, purpose, deletes, next_row_id)
         self._reader = RowReader(metadata, view.store, self._reads)
-        self._view, self._manifests = view, manifests.locations
+        self._view = view
+        self._manifests = manifests.locations
 
     def read(self, request: _native.RowRequest) -> _native.RowReader:
         return self._reader.started(request, self._reads)
@@ -65,7 +66,8 @@ class Candidates:
     def rewriting(self, marks: _native.Marks, dropped: Change) -> Change:
         """The change after `dropped`, which removes files whole."""
         metadata, store = self._view.metadata, self._view.store
-        paths, lineage = marks.paths - dropped.removed.paths, lineage_columns(metadata)
+        paths = marks.paths - dropped.removed.paths
+        lineage = lineage_columns(metadata)
         change = self._view.change(Operation.OVERWRITE, dropped.target)
         if not paths:
             return replace(change, is_empty=True)

@@ -46,7 +46,8 @@ def _apply_rules(
 ) -> tuple[dict[int, str], frozenset[str]]:
     """The snapshots that stay, each with the rule that keeps it, and the refs that go."""
     older_than, retain_last = retention
-    now, times = time.time() * 1000, {it.snapshot_id: it.timestamp_ms for it in metadata.snapshots}
+    now = time.time() * 1000
+    times = {it.snapshot_id: it.timestamp_ms for it in metadata.snapshots}
 
     def by_age(milliseconds: float, source: str) -> _Rule:
         return _Rule(now - milliseconds, f"younger than {_span(milliseconds)} ({source})")
@@ -62,7 +63,9 @@ def _apply_rules(
     least = by_count(properties.SNAPSHOTS_KEPT.of(metadata), properties.SNAPSHOTS_KEPT.name)
     if retain_last:
         least = by_count(retain_last, "retain_last")
-    kept, referenced, old_refs = dict[int, str](), set[int](), set[str]()
+    kept = dict[int, str]()
+    referenced = set[int]()
+    old_refs = set[str]()
     for name, ref in metadata.refs.items():
         if ref.snapshot_id not in times:
             raise ValueError(f"the ref {name!r} points to a snapshot that the metadata lacks")

@@ -22,7 +22,8 @@ from floeberg._storage.store import Store
 
 
 def rewrite_manifests(table: Table, branch: str, *, dry_run: bool) -> RewriteResult:
-    fresh, results = catalog.latest(table), list[RewriteResult]()
+    fresh = catalog.latest(table)
+    results = list[RewriteResult]()
     if dry_run:
         _regroup(View(fresh.metadata, fresh.metadata, Store(fresh.io)), branch, results, True)
         return results[-1]
@@ -59,7 +60,8 @@ def _regroup(view: View, branch: str, results: list[RewriteResult], dry_run: boo
     change = view.change(Operation.REPLACE, Target(branch, {}))
     save = _discard if dry_run else FileNames(view).save_manifest
     commit = new_commit(view.metadata, manifests, change.snapshot_id, save)
-    regrouped, before = commit.regroup(), len(manifests.locations)
+    regrouped = commit.regroup()
+    before = len(manifests.locations)
     if not regrouped.replaced:
         results.append(RewriteResult(before, before, 0, 0, None, dry_run))
         return Step()

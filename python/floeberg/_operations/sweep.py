@@ -24,7 +24,8 @@ from floeberg._results import OrphanResult
 from floeberg._storage.deleting import delete_files
 from floeberg._storage.listing import Folder, leaves_by_a_link, list_folder
 
-_USUAL_AGE, _LEAST_AGE = timedelta(days=3), timedelta(days=1)
+_USUAL_AGE = timedelta(days=3)
+_LEAST_AGE = timedelta(days=1)
 
 
 class SweepPlan(NamedTuple):

@@ -67,7 +67,8 @@ def upsert(view: View, request: Upsert, result: UpsertResult, seen: int | None =
     target, given, key, updates, inserts = request
     if not (updates or inserts):
         raise ValueError("no upsert options selected...exiting")
-    metadata, is_merging = view.metadata, merges_on_read(view, properties.MERGE_MODE)
+    metadata = view.metadata
+    is_merging = merges_on_read(view, properties.MERGE_MODE)
     source, with_keys = _source_of(metadata, given, key)
     files = Candidates(
         view, manifests_of(view.store, [view.head(target.branch)]), with_keys, "change"
@@ -139,7 +140,8 @@ def _removing(
 
 def _as_one(changes: list[Change]) -> Change:
     """Staged snapshots all follow main's head, so a later one would have the old rows again."""
-    first, removal = changes[0], [it for it in changes if it.operation != Operation.APPEND][-1]
+    first = changes[0]
+    removal = [it for it in changes if it.operation != Operation.APPEND][-1]
     return replace(
         first,
         operation=Operation.OVERWRITE,

@@ -46,8 +46,10 @@ class Destination:
 
     def __init__(self, metadata: TableMetadata, store: Store, names: Iterator[str]) -> None:
         self._provider = load_location_provider(metadata.location, metadata.properties)
-        self._store, self._names = store, names
-        self._spec, self._schema = metadata.spec(), schema_for(metadata, metadata.spec())
+        self._store = store
+        self._names = names
+        self._spec = metadata.spec()
+        self._schema = schema_for(metadata, metadata.spec())
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def new_file(self, partition: list[Any]) -> tuple[str, str | None]:

@@ -40,7 +40,8 @@ class Tasks(Generic[T]):
     """
 
     def __init__(self, threads: int) -> None:
-        self._threads, self._process = threads, os.getpid()
+        self._threads = threads
+        self._process = os.getpid()
         # Not PyIceberg's shared pool: a caller may be running in it, and would wait for itself.
         self._pool: ThreadPoolExecutor | None = None
         self._started: deque[_Task] = deque()
@@ -86,7 +87,9 @@ class Tasks(Generic[T]):
         """Forgets the calls that have not begun."""
         if self._pool and self._process == os.getpid():
             self._pool.shutdown(wait, cancel_futures=True)
-        self._pool, self._started, self._bytes = None, deque(), 0
+        self._pool = None
+        self._started = deque()
+        self._bytes = 0
 
     def _start_again_after_fork(self) -> None:
         if self._process != os.getpid():
@@ -113,7 +116,8 @@ def in_order(
     first = list(itertools.islice(items, 2))
     threads = concurrent_requests() if len(first) > 1 else 1
     threads = min(threads, most_threads or threads)
-    tasks, window = Tasks[T](threads), min(threads, _FIRST_REQUESTS)
+    tasks = Tasks[T](threads)
+    window = min(threads, _FIRST_REQUESTS)
     try:
         for item in itertools.chain(first, items):
             while len(tasks) >= window or not tasks.has_room(expected_bytes(item)):

@@ -51,7 +51,8 @@ class Memory:
 
         parts: list[bytes | FileRequest] = []
         for held in sorted(self._ranges.get(location, ()), key=lambda it: it.start):
-            first, last = max(held.start, start), min(held.end, end)
+            first = max(held.start, start)
+            last = min(held.end, end)
             is_in_the_middle = start < first and last < end
             if first >= last or (is_in_the_middle and last - first < _BYTES_WORTH_A_REQUEST):
                 continue

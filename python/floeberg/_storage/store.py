@@ -114,7 +114,9 @@ class Store:
 
     def getter(self, request: FileRequest, *, is_one_of_many: bool) -> Callable[[], bytes]:
         """The file is looked up here: fsspec would build a client for each thread that does so."""
-        location, start, length = request["location"], request["start"], request["length"] or 0
+        location = request["location"]
+        start = request["start"]
+        length = request["length"] or 0
         file = self.io.new_input(location)
         if is_one_of_many and (place := file_systems.s3fs_place_of(file)):
             system = self._with_more_connections(place.system)

@@ -108,7 +108,8 @@ impl Encoder {
         let count = templates[0].schema_descr().num_columns();
         let collector = Collector::new(count, self.zstd_level);
         let leaves: Vec<_> = arrays.iter().map(leaf_arrays).collect();
-        let (mut made, mut writers) = ([Vec::new(), Vec::new()], Vec::<ArrowColumnWriter>::new());
+        let mut made = [Vec::new(), Vec::new()];
+        let mut writers = Vec::<ArrowColumnWriter>::new();
         for leaf in 0..count {
             let cells: Vec<_> = leaves.iter().map(|it| Cells::of(it[leaf].clone())).collect();
             let choice = usize::from(self.settings.dictionary_bytes > 0 && has_repeats(&cells)?);
@@ -202,8 +203,8 @@ fn leaf_arrays(array: &ArrayRef) -> Vec<ArrayRef> {
 ///
 /// Among `n` of `count` values that each come twice, about `n² / 2 count` are repeats.
 fn has_repeats(arrays: &[Cells]) -> Result<bool> {
-    let (count, state) =
-        (arrays.iter().map(|it| it.array.len()).sum::<usize>(), FixedState::default());
+    let count = arrays.iter().map(|it| it.array.len()).sum::<usize>();
+    let state = FixedState::default();
     let mut rows: Vec<_> = match 8 * count.isqrt() {
         wanted if wanted < count => {
             (0..wanted).map(|it| state.hash_one(it) as usize % count).collect()
@@ -212,10 +213,14 @@ fn has_repeats(arrays: &[Cells]) -> Result<bool> {
     };
     rows.sort_unstable();
     rows.dedup();
-    let (mut seen, mut key) = (HashSet::default(), Vec::new());
-    let (mut rest, mut first, mut values) = (&rows[..], 0, 0);
+    let mut seen = HashSet::default();
+    let mut key = Vec::new();
+    let mut rest = &rows[..];
+    let mut first = 0;
+    let mut values = 0;
     for cells in arrays {
-        let (value, end) = (cells.getter()?, first + cells.array.len());
+        let value = cells.getter()?;
+        let end = first + cells.array.len();
         let own;
         (own, rest) = rest.split_at(rest.partition_point(|row| *row < end));
         for value in own.iter().filter_map(|row| value(row - first)) {

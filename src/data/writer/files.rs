@@ -90,7 +90,8 @@ impl Files {
         };
         let all = parallel::map(chunks.iter(), threads, |(), it| grouped(&it.chunk, &self.derived));
         for (given, outcome) in chunks.iter().zip(all) {
-            let (Grouped { chunk, is_copy, shares }, number) = (outcome?, self.chunks.len() as u32);
+            let Grouped { chunk, is_copy, shares } = outcome?;
+            let number = self.chunks.len() as u32;
             for (key, rows) in shares {
                 let place = match self.places.get(&key) {
                     Some(place) => *place,
@@ -132,7 +133,8 @@ impl Files {
 
     /// Encodes all rows that wait, in waves that fit the memory.
     fn flush(&mut self, is_last: bool, to: &dyn Destination) -> Result<()> {
-        let (mut wave, mut bytes) = (Vec::new(), 0);
+        let mut wave = Vec::new();
+        let mut bytes = 0;
         for partition in 0..self.partitions.len() {
             for group in self.groups_of(partition, is_last) {
                 bytes += group.bytes;
@@ -152,11 +154,13 @@ impl Files {
         let Settings { file_bytes, held_bytes, parquet, .. } = &self.settings;
         let most_bytes =
             parquet.group_bytes.min(*held_bytes).min((file_bytes / GROUPS_PER_FILE) as usize);
-        let (mut groups, mut group) = (Vec::new(), Group { partition, ..Group::default() });
+        let mut groups = Vec::new();
+        let mut group = Group { partition, ..Group::default() };
         for mut run in std::mem::take(&mut self.partitions[partition].runs) {
             let chunk = &self.chunks[run.chunk as usize];
             while run.rows > 0 {
-                let (start, room) = (run.start as usize, most_bytes.saturating_sub(group.bytes));
+                let start = run.start as usize;
+                let room = most_bytes.saturating_sub(group.bytes);
                 let most_rows =
                     parquet.group_rows.saturating_sub(group.rows).clamp(1, run.rows as usize);
                 let (rows, bytes) = fitting(chunk, start..start + most_rows, room);
@@ -168,11 +172,15 @@ impl Files {
                     continue;
                 }
                 group.runs.push(Run { rows: rows as u32, ..run });
-                (group.rows, group.bytes) = (group.rows + rows, group.bytes + bytes);
-                (run.start, run.rows) = (run.start + rows as u32, run.rows - rows as u32);
+                group.rows += rows;
+                group.bytes += bytes;
+                run.start += rows as u32;
+                run.rows -= rows as u32;
             }
         }
-        groups.extend((group.rows > 0).then_some(Group { ends_file: is_last, ..group }));
+        if group.rows > 0 {
+            groups.push(Group { ends_file: is_last, ..group });
+        }
         groups
     }
 
@@ -197,10 +205,7 @@ impl Files {
             };
             file.waiting.push(chunks);
             file.bytes += bytes;
-            match group.ends_file {
-                true => full.push((group.partition, file)),
-                false => *slot = Some(file),
-            }
+            if group.ends_file { full.push((group.partition, file)) } else { *slot = Some(file) }
         }
         self.finish_files(full, to)?;
         self.advance_files(to)
@@ -209,10 +214,8 @@ impl Files {
     /// Each group's chunks. The threads begin with the columns that take longest.
     fn encode(&self, groups: &[Group]) -> Result<Vec<Vec<EncodedChunk>>> {
         let Some(first) = self.chunks.first() else { return Ok(Vec::new()) };
-        let (columns, threads) = (
-            self.encoder.columns(),
-            parallel::threads_for_bytes(groups.iter().map(|it| it.bytes).sum()),
-        );
+        let columns = self.encoder.columns();
+        let threads = parallel::threads_for_bytes(groups.iter().map(|it| it.bytes).sum());
         let mut order: Vec<_> = (0..columns).collect();
         order.sort_by_cached_key(|at| {
             Reverse(bytes_in(first.column(*at), 0..first.num_rows(), Form::AsGiven))
@@ -232,7 +235,9 @@ impl Files {
             Vec::from_iter(done.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten());
         done.sort_unstable_by_key(|(group, column, _)| (*group, *column));
         let mut encoded: Vec<_> = groups.iter().map(|_| Vec::new()).collect();
-        done.into_iter().for_each(|(group, _, chunks)| encoded[group].extend(chunks));
+        for (group, _, chunks) in done {
+            encoded[group].extend(chunks);
+        }
         Ok(encoded)
     }
 
@@ -245,8 +250,8 @@ impl Files {
         for outcome in finished {
             let (partition, (entry, contents)) = outcome?;
             contents.map_or(Ok(()), |it| to.upload(&entry.path, it))?;
-            let (partition, sort_order_id) =
-                (self.partitions[partition].values.clone(), self.settings.order_id);
+            let partition = self.partitions[partition].values.clone();
+            let sort_order_id = self.settings.order_id;
             self.finished.push(NewFile { partition, sort_order_id, ..entry });
         }
         Ok(())

@@ -99,7 +99,8 @@ impl Writer {
         for batches in batches.chunk_by(|batch, next| batch.schema_ref() == next.schema_ref()) {
             let stored = Stored::given(&batches[0], &self.shape.fields);
             self.files.note_given_types(|| self.shape.hint(&stored));
-            let (mut round, mut bytes) = (Vec::new(), 0);
+            let mut round = Vec::new();
+            let mut bytes = 0;
             for (chunk, size) in batches.iter().flat_map(chunks_of) {
                 round.push(chunk);
                 bytes += size;

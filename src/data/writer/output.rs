@@ -129,7 +129,8 @@ impl OpenFile {
     pub fn finish(mut self, encoder: &Encoder) -> Result<(NewFile, Option<Source>)> {
         self.write_waiting()?;
         let path = self.writer.inner_mut().path.take();
-        let (footer, size) = (self.writer.finish()?, self.writer.bytes_written());
+        let footer = self.writer.finish()?;
+        let size = self.writer.bytes_written();
         let mut bytes = std::mem::take(&mut self.writer.inner_mut().bytes);
         name_known_orders(&mut bytes, encoder.leaves.len());
         let contents = match path {
@@ -161,7 +162,8 @@ fn for_older_readers(mut chunk: EncodedChunk) -> EncodedChunk {
             let bound = *bound.filter(|_| own.nan_count_opt() == Some(0))?;
             Some(if bound == zero.into() { zero.into() } else { bound })
         };
-        let (lower, upper) = (bound(own.min_opt(), -0.0), bound(own.max_opt(), 0.0));
+        let lower = bound(own.min_opt(), -0.0);
+        let upper = bound(own.max_opt(), 0.0);
         ValueStatistics::new(lower, upper, None, own.null_count_opt(), false)
             .with_nan_count(own.nan_count_opt())
     }

@@ -63,7 +63,8 @@ impl Collector {
         close.metadata = metadata.build()?;
         let locations = close.offset_index.iter_mut().flat_map(|it| &mut it.page_locations);
         for (location, size) in locations.zip(data_sizes) {
-            (location.offset, location.compressed_page_size) = (offset, size as i32);
+            location.offset = offset;
+            location.compressed_page_size = size as i32;
             offset += size as i64;
         }
         if bytes.is_empty() {
@@ -111,7 +112,9 @@ impl PageStore for LeafStore {
             out.extend_from_slice(&header);
             out.extend_from_slice(&bytes);
         }
-        data_sizes.extend((!is_dictionary).then_some(out.len() - start));
+        if !is_dictionary {
+            data_sizes.push(out.len() - start);
+        }
         Ok(PageKey::new(0))
     }
 

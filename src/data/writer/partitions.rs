@@ -35,7 +35,9 @@ pub fn grouped(chunk: &RecordBatch, fields: &[Derived]) -> Result<Grouped> {
         return Ok(Grouped { chunk: chunk.clone(), is_copy: false, shares });
     };
     let mut ranges = vec![0..0; numbers.iter().max().map_or(0, |last| *last as usize + 1)];
-    numbers.iter().for_each(|it| ranges[*it as usize].end += 1);
+    for it in &numbers {
+        ranges[*it as usize].end += 1;
+    }
     for at in 1..ranges.len() {
         ranges[at] = ranges[at - 1].end..ranges[at - 1].end + ranges[at].end;
     }
@@ -56,8 +58,8 @@ pub fn grouped(chunk: &RecordBatch, fields: &[Derived]) -> Result<Grouped> {
 }
 
 fn order(numbers: &[u32], ranges: &[Range<u32>]) -> UInt32Array {
-    let (mut next, mut rows) =
-        (Vec::from_iter(ranges.iter().map(|it| it.start)), vec![0; numbers.len()]);
+    let mut next = Vec::from_iter(ranges.iter().map(|it| it.start));
+    let mut rows = vec![0; numbers.len()];
     for (number, row) in numbers.iter().zip(0..) {
         let place = &mut next[*number as usize];
         rows[*place as usize] = row;
@@ -69,7 +71,8 @@ fn order(numbers: &[u32], ranges: &[Range<u32>]) -> UInt32Array {
 /// Equal items get the same number, counted in the order in which they first come.
 #[inline]
 fn numbered<T: Hash + Eq>(items: impl ExactSizeIterator<Item = Result<T>>) -> Result<Vec<u32>> {
-    let (mut known, mut numbers) = (HashMap::default(), Vec::with_capacity(items.len()));
+    let mut known = HashMap::default();
+    let mut numbers = Vec::with_capacity(items.len());
     for item in items {
         let next = known.len() as u32;
         numbers.push(*known.entry(item?).or_insert(next));

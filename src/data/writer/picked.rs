@@ -58,15 +58,17 @@ pub enum Picked<'a> {
 
 impl<'a> Picked<'a> {
     pub fn new(chunks: &'a [RecordBatch], runs: &'a [Run], rows: usize) -> Self {
-        match runs.len() == 1 || runs.len() * LONG_RUN <= rows {
-            true => Self::Runs(chunks, runs),
-            false => Self::copied(chunks, runs, rows),
+        if runs.len() == 1 || runs.len() * LONG_RUN <= rows {
+            Self::Runs(chunks, runs)
+        } else {
+            Self::copied(chunks, runs, rows)
         }
     }
 
     /// It gives one array for each column.
     pub fn copied(chunks: &'a [RecordBatch], runs: &[Run], rows: usize) -> Self {
-        let (mut sources, mut places) = (Vec::new(), HashMap::default());
+        let mut sources = Vec::new();
+        let mut places = HashMap::default();
         let mut picks = Vec::with_capacity(rows);
         for runs in runs.chunk_by(|run, next| run.chunk == next.chunk) {
             let place = *places.entry(runs[0].chunk).or_insert_with(|| {

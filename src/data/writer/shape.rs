@@ -71,11 +71,10 @@ fn stored_fields(fields: &[Field], within: Kind) -> Result<Vec<Field>> {
         Ok(Field { children: children.map_err(|it| it.in_field(&field.name))?, ..field.clone() })
     });
     let stored = stored.collect::<Result<Vec<_>>>()?;
-    match stored.is_empty() || within != Kind::Struct && stored.len() < fields.len() {
-        true => {
-            Err(Error::invalid("Parquet cannot store a group that has nothing of a known type"))
-        }
-        false => Ok(stored),
+    if stored.is_empty() || within != Kind::Struct && stored.len() < fields.len() {
+        Err(Error::invalid("Parquet cannot store a group that has nothing of a known type"))
+    } else {
+        Ok(stored)
     }
 }
 
@@ -237,7 +236,8 @@ fn uniform(array: &ArrayRef, field: &Field, wanted: &DataType) -> Result<ArrayRe
             nulls,
         )?),
         (_, DataType::Map(entries, _), _) => {
-            let (map, sides) = (array.as_map(), children_of(wanted).into());
+            let map = array.as_map();
+            let sides = children_of(wanted).into();
             let pairs = StructArray::try_new(sides, parts(map.entries().columns())?, None)?;
             Arc::new(MapArray::try_new(
                 entries.clone(),
@@ -253,7 +253,8 @@ fn uniform(array: &ArrayRef, field: &Field, wanted: &DataType) -> Result<ArrayRe
 }
 
 fn as_large_bytes<T: ByteArrayType>(array: &GenericByteArray<T>) -> Result<ArrayRef> {
-    let (offsets, values) = (widened(array.offsets()), array.values().clone());
+    let offsets = widened(array.offsets());
+    let values = array.values().clone();
     Ok(Arc::new(LargeBinaryArray::try_new(offsets, values, array.nulls().cloned())?))
 }
 
@@ -264,7 +265,8 @@ fn as_large_list<Offset: OffsetSizeTrait>(
 ) -> Result<ArrayRef> {
     let element = &children_of(wanted)[0];
     let values = uniform(list.values(), &field.children[0], element.data_type())?;
-    let (offsets, nulls) = (widened(list.offsets()), list.nulls().cloned());
+    let offsets = widened(list.offsets());
+    let nulls = list.nulls().cloned();
     Ok(Arc::new(LargeListArray::try_new(element.clone(), offsets, values, nulls)?))
 }
 

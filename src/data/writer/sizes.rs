@@ -46,7 +46,8 @@ pub fn fitting(batch: &RecordBatch, rows: Range<usize>, room: usize) -> (usize, 
     // Doubling first keeps the work in proportion to the answer.
     let (mut fits, mut too_many) = (1, 2);
     while too_many < rows.len() && size(too_many) <= room {
-        (fits, too_many) = (too_many, 2 * too_many);
+        fits = too_many;
+        too_many *= 2;
     }
     too_many = too_many.min(rows.len());
     while fits + 1 < too_many {
@@ -65,7 +66,8 @@ pub fn bytes_in(array: &dyn Array, rows: Range<usize>, form: Form) -> usize {
         rows.len() * size_of::<O>()
             + items(offsets[rows.start].as_usize()..offsets[rows.end].as_usize())
     }
-    let (count, bytes) = (rows.len(), |it: Range<usize>| it.len());
+    let count = rows.len();
+    let bytes = |it: Range<usize>| it.len();
     let viewed = |views: &[u128]| match form {
         Form::AsGiven => size_of_val(views),
         Form::Expanded => views.iter().map(|it| size_of::<i64>() + *it as u32 as usize).sum(),

@@ -56,7 +56,8 @@ impl Sorter {
         });
         let key = Arc::new(arrow_schema::Field::new("", DataType::LargeBinary, false));
         let schema = Arc::new(Schema::new([&shape.schema.fields()[..], &[key]].concat()));
-        let (most_held, spills) = (settings.held_bytes, Spills::new(schema.clone()));
+        let most_held = settings.held_bytes;
+        let spills = Spills::new(schema.clone());
         Self { fields: fields.collect(), schema, chunks: Vec::new(), held: 0, most_held, spills }
     }
 
@@ -82,7 +83,9 @@ impl Sorter {
     /// Gives all rows so far, in order.
     pub fn drain(&mut self, to: &dyn Destination, emit: &mut Emit) -> Result<()> {
         let mut without_keys = |mut chunks: Vec<RecordBatch>| {
-            chunks.iter_mut().for_each(|it| drop(it.remove_column(it.num_columns() - 1)));
+            for it in &mut chunks {
+                drop(it.remove_column(it.num_columns() - 1));
+            }
             emit(chunks)
         };
         if self.spills.is_empty() {
@@ -96,7 +99,8 @@ impl Sorter {
     fn with_keys(&self, chunk: &RecordBatch) -> Result<RecordBatch> {
         let sources: Vec<_> = self.fields.iter().map(|it| it.0.source_in(chunk)).collect();
         let sources = sources.iter().map(Cells::getter).collect::<Result<Vec<_>>>()?;
-        let (mut bytes, mut offsets) = (Vec::new(), vec![0]);
+        let mut bytes = Vec::new();
+        let mut offsets = vec![0];
         for row in 0..chunk.num_rows() {
             for ((derived, null_mask, value_mask), source) in self.fields.iter().zip(&sources) {
                 let start = bytes.len();
@@ -160,8 +164,8 @@ fn sorted_rows(chunks: &[RecordBatch]) -> Vec<Row> {
         return rows;
     }
     // Halved around their medians, the parts need no merge.
-    let (threads, mut parts) =
-        (parallel::threads_for_bytes(size_of_val(&rows[..])), vec![&mut rows[..]]);
+    let threads = parallel::threads_for_bytes(size_of_val(&rows[..]));
+    let mut parts = vec![&mut rows[..]];
     while parts.len() < threads {
         let halves = parallel::map(parts.into_iter(), threads, |(), part| {
             part.select_nth_unstable_by(part.len() / 2, order);

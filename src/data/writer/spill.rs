@@ -79,7 +79,9 @@ fn merge(paths: Vec<PathBuf>, emit: &mut Emit) -> Result<()> {
         let mut ready = Vec::new();
         for (chunk, mut stream) in std::mem::take(&mut runs) {
             let count = keys_of(&chunk).iter().flatten().take_while(|key| **key <= *bound).count();
-            ready.extend((count > 0).then(|| chunk.slice(0, count)));
+            if count > 0 {
+                ready.push(chunk.slice(0, count));
+            }
             let rest = match chunk.num_rows() - count {
                 0 => stream.next().transpose()?,
                 rows => Some(chunk.slice(count, rows)),

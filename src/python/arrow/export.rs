@@ -158,8 +158,9 @@ impl Drop for Pass {
 
 fn for_consumer(py: Python<'_>, error: PyErr) -> ArrowError {
     let message = error.to_string().replace('\0', "\\0");
-    match error.is_instance_of::<PyOSError>(py) {
-        true => ArrowError::IoError(message, std::io::ErrorKind::Other.into()),
-        false => ArrowError::ExternalError(message.into()),
+    if error.is_instance_of::<PyOSError>(py) {
+        ArrowError::IoError(message, std::io::ErrorKind::Other.into())
+    } else {
+        ArrowError::ExternalError(message.into())
     }
 }

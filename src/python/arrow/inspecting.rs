@@ -35,7 +35,8 @@ pub fn files_table(
     columns: Vec<TableColumn>,
     retention: Retention,
 ) -> PyResult<ArrowStream> {
-    let (py, schema) = (schema.py(), Arc::new(import_schema(schema)?));
+    let py = schema.py();
+    let schema = Arc::new(import_schema(schema)?);
     let table = FilesTable { scan: scan.scan.clone(), contents, schema: schema.clone(), columns };
     match retention {
         Retention::Streamed => {
@@ -56,7 +57,8 @@ pub fn partitions_table(
     schema: &Object,
     snapshot_times: HashMap<i64, i64>,
 ) -> PyResult<ArrowStream> {
-    let (py, schema) = (schema.py(), Arc::new(import_schema(schema)?));
+    let py = schema.py();
+    let schema = Arc::new(import_schema(schema)?);
     let batch = detached(py, || partitions::partitions(&scan.scan, &schema, &snapshot_times))?;
     ArrowStream::of_batches(py, schema, vec![batch])
 }
@@ -69,7 +71,8 @@ pub struct ListedManifests {
 
 #[pyfunction]
 pub fn listed_manifests(fetcher: &Object, lists: Vec<String>) -> PyResult<ListedManifests> {
-    let (py, store) = (fetcher.py(), PythonStore::of(fetcher)?);
+    let py = fetcher.py();
+    let store = PythonStore::of(fetcher)?;
     let found = detached(py, || manifests::listed_manifests(store, &lists))?;
     let stream =
         |batch: arrow_array::RecordBatch| ArrowStream::of_batches(py, batch.schema(), vec![batch]);
@@ -86,7 +89,8 @@ pub fn reachable_files(
     named: Vec<(String, String)>,
     manifests: &Manifests,
 ) -> PyResult<ArrowStream> {
-    let (fetcher, manifests) = (Some(&manifests.fetcher), manifests.manifests.clone());
+    let fetcher = Some(&manifests.fetcher);
+    let manifests = manifests.manifests.clone();
     ArrowStream::new(py, reachable::schema(), fetcher, move || {
         reachable::stream(&named, &manifests)
     })

@@ -37,7 +37,8 @@ impl LazyValues {
             self.items = (0..self.__len__()).map(|_| None).collect();
             // PyIceberg caches a `ManifestFile` as soon as it has looked at it.
             if self.records.kind == FileKind::List {
-                (self.records, self.row) = (self.records.alone(self.row)?, 0);
+                self.records = self.records.alone(self.row)?;
+                self.row = 0;
             }
         }
         Ok(&mut self.items[index])

@@ -46,7 +46,8 @@ impl SharedBatch {
         rows: Range<usize>,
         entries: &Bound<PyList>,
     ) -> PyResult<()> {
-        let (py, RecordClasses { entry, data_file_index, .. }) = (entries.py(), &*self.library);
+        let py = entries.py();
+        let RecordClasses { entry, data_file_index, .. } = &*self.library;
         let mut items = vec![py.None().into_bound(py); entry.positions.len()];
         let batch = self.batch();
         for row in rows.clone() {
@@ -69,7 +70,8 @@ impl SharedBatch {
         mut rows: Range<usize>,
         manifests: &Bound<PyList>,
     ) -> PyResult<()> {
-        let (py, class) = (manifests.py(), &self.library.manifest_file);
+        let py = manifests.py();
+        let class = &self.library.manifest_file;
         rows.try_for_each(|row| manifests.append(self.lazy(py, class, row)?))
     }
 }
@@ -104,8 +106,9 @@ impl Classes {
     }
 
     fn objects<'py>(&self, py: Python<'py>, job: Job) -> PyResult<Bound<'py, PyList>> {
-        let (kind, objects, mut reader) =
-            (job.request.projection.kind, PyList::empty(py), Reader::of(job).kept(OBJECT_BYTES));
+        let kind = job.request.projection.kind;
+        let objects = PyList::empty(py);
+        let mut reader = Reader::of(job).kept(OBJECT_BYTES);
         while let Some(wave) = detached(py, || reader.next().transpose())? {
             let mut shared = wave.into_iter().map(|batch| self.share(kind, batch));
             ffi::in_one_go(py, || {

@@ -34,7 +34,8 @@ impl<'py> TaskBuilder<'_, 'py> {
     pub fn build(self) -> PyResult<Bound<'py, PyList>> {
         let Self { batches, index, task_class, mut residuals, mut budget } = self;
         let py = task_class.py();
-        let (tasks, add) = (PyList::empty(py), py.get_type::<PySet>().getattr("add")?);
+        let tasks = PyList::empty(py);
+        let add = py.get_type::<PySet>().getattr("add")?;
         let mut delete_files: Vec<Option<Object>> = vec![None; index.files.len()];
         for records in batches {
             let batch = records.batch();
@@ -45,7 +46,8 @@ impl<'py> TaskBuilder<'_, 'py> {
             ffi::in_one_go(py, || {
                 index.try_for_each(&batch, rows(), |row, found| {
                     budget.spend(found.len() * MEMBER_BYTES)?;
-                    let (task, deletes) = (ffi::allocate(task_class)?, PySet::empty(py)?);
+                    let task = ffi::allocate(task_class)?;
+                    let deletes = PySet::empty(py)?;
                     for &number in found {
                         let (file, object) = (&index.files[number], &mut delete_files[number]);
                         if file.is_equality {
@@ -110,7 +112,8 @@ impl<'a, 'py> Residuals<'a, 'py> {
         rows: impl Iterator<Item = usize>,
     ) -> PyResult<Vec<Object<'py>>> {
         let predicate = self.selection.predicate(batch.file.spec_id())?;
-        let (mut key, decides) = (Vec::new(), self.deciding_specs.contains(&batch.file.spec_id()));
+        let mut key = Vec::new();
+        let decides = self.deciding_specs.contains(&batch.file.spec_id());
         rows.map(|row| {
             if decides {
                 batch.partition_key(row, &mut key);
@@ -118,7 +121,8 @@ impl<'a, 'py> Residuals<'a, 'py> {
             if let Some(known) = self.by_partition.get(&key) {
                 return Ok(known.clone());
             }
-            let (partition, mut tests) = (PartitionOf(Entry::of(batch, row)), Vec::new());
+            let partition = PartitionOf(Entry::of(batch, row));
+            let mut tests = Vec::new();
             // Such a file is in the plan only if its statistics contradict its partition.
             if predicate.residual(&partition, &mut tests) == Verdict::NoneMatch {
                 predicate.residual(&(), &mut tests);
