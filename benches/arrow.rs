@@ -24,7 +24,7 @@ fn with_floeberg(file: &Bytes) -> Vec<RecordBatch> {
     let request =
         Arc::new(Request::entries(Projection::entries(FieldSet::ALL, None), Statuses::All));
     let job = Job {
-        ticket: None,
+        cache_slot: None,
         file: floeberg::io::FileRef::default(),
         source: Source::Bytes(file.clone()),
         inheritance: None,

@@ -42,7 +42,7 @@ fn rows(file: &[u8], request: Request, columns: FieldSet) -> Option<usize> {
         Inheritance { first_row_id: Some(5), spec_id: Some(1), ..Inheritance::default() };
     let source = Source::Bytes(file.to_vec().into());
     let job = Job {
-        ticket: None,
+        cache_slot: None,
         file: floeberg::io::FileRef::default(),
         source,
         inheritance: (!is_list).then_some(inheritance),

@@ -48,7 +48,7 @@ fn pair(key: Plain, value: Plain) -> Plain {
 fn read(bytes: &[u8], request: Request) -> Vec<Batch> {
     let source = Source::Bytes(bytes.to_vec().into());
     Reader::of(Job {
-        ticket: None,
+        cache_slot: None,
         file: floeberg::io::FileRef::default(),
         source,
         inheritance: None,

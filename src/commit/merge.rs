@@ -68,7 +68,7 @@ impl Commit {
         for Member { manifest, unsaved } in bin {
             match unsaved {
                 Some(added) => in_memory.push(Ok(Job {
-                    ticket: None,
+                    cache_slot: None,
                     file: manifest.file(),
                     source: Source::Bytes(added.bytes.into()),
                     inheritance: Some(manifest.inheritance),

@@ -200,7 +200,7 @@ impl NewFiles {
             source: Source::Bytes(bytes),
             inheritance: None,
             request: Arc::new(request),
-            ticket: None,
+            cache_slot: None,
         };
         let mut files = Self::new(spec_id, &job.describe()?.partition);
         for Batch { rows, .. } in Reader::of(job).read_all(&mut Budget::default(), 0)? {

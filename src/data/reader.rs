@@ -152,7 +152,7 @@ impl Reader {
         source: Source,
     ) {
         let own = rows.clone();
-        let batches = later(move || {
+        let batches = lazily(move || {
             let file = Arc::new(opener.open(
                 &source,
                 &own.task.format,
@@ -162,7 +162,7 @@ impl Reader {
             let parts = own.parts(&file, &*store)?.into_iter().flat_map(move |part| {
                 let own = own.clone();
                 let file = file.clone();
-                later(move || own.read(&file, &part))
+                lazily(move || own.read(&file, &part))
             });
             Ok(Box::new(parts))
         });
@@ -184,7 +184,7 @@ impl Reader {
                 let own = rows.clone();
                 let file = file.clone();
                 let download = part.download.clone();
-                let batches = later(move || own.read(&file, &part));
+                let batches = lazily(move || own.read(&file, &part));
                 self.pieces.push_back(Piece::new(rows.clone(), download, batches));
             }
         }
@@ -262,7 +262,7 @@ impl Piece {
 }
 
 /// A stream that is begun by the thread that first asks for an item.
-fn later<T: Send + 'static>(
+fn lazily<T: Send + 'static>(
     begin: impl FnOnce() -> Result<Stream<T>> + Send + 'static,
 ) -> Stream<T> {
     let failed = |error| -> Stream<T> { Box::new(std::iter::once(Err(error))) };

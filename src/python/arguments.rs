@@ -320,7 +320,7 @@ impl LoadedFile {
     pub fn job(self, inheritance: Option<Inheritance>, request: Request) -> Job {
         let source = Source::Bytes(Bytes::from_owner(self.data));
         Job {
-            ticket: None,
+            cache_slot: None,
             file: FileRef::at(self.location),
             source,
             inheritance,

@@ -17,16 +17,16 @@ use crate::{Error, Result};
 /// Python's values wait here on their way to the writer.
 pub struct CellBuffer {
     pub format: Format,
-    library: Arc<RecordClasses>,
+    classes: Arc<RecordClasses>,
     columns: Vec<Column>,
     /// The columns that hold a value of the current record.
     filled: FieldSet,
 }
 
 impl CellBuffer {
-    pub fn new(format: Format, library: Arc<RecordClasses>) -> Self {
+    pub fn new(format: Format, classes: Arc<RecordClasses>) -> Self {
         let columns = Frame::for_records(format.kind, &format.partition).columns;
-        Self { format, library, columns, filled: FieldSet::default() }
+        Self { format, classes, columns, filled: FieldSet::default() }
     }
 
     /// Calls `then` with an entry's or a manifest file's cells.
@@ -35,15 +35,15 @@ impl CellBuffer {
         record: &Object,
         then: impl FnOnce(&Format, Cells) -> Result<T>,
     ) -> Result<T> {
-        let library = self.library.clone();
+        let classes = self.classes.clone();
         self.filled = FieldSet::default();
         if self.format.kind == FileKind::List {
-            return self.finish(&library.manifest_file, record, then);
+            return self.finish(&classes.manifest_file, record, then);
         }
-        self.take(&library.entry, record)?;
+        self.take(&classes.entry, record)?;
         self.finish(
-            &library.data_file,
-            &record_data(record)?.get_item(library.data_file_index)?,
+            &classes.data_file,
+            &record_data(record)?.get_item(classes.data_file_index)?,
             then,
         )
     }
@@ -55,7 +55,7 @@ impl CellBuffer {
         then: impl FnOnce(&Format, Cells) -> Result<T>,
     ) -> Result<T> {
         self.filled = FieldSet::default();
-        self.finish(&self.library.clone().data_file, file, then)
+        self.finish(&self.classes.clone().data_file, file, then)
     }
 
     fn finish<T>(

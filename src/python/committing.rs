@@ -58,7 +58,7 @@ impl NewFiles {
         files: Vec<Object>,
     ) -> PyResult<Self> {
         let mut new = new_files::NewFiles::new(spec_id, &partition);
-        let mut buffer = CellBuffer::new(new.format(), classes.library.clone());
+        let mut buffer = CellBuffer::new(new.format(), classes.classes.clone());
         for file in files {
             buffer.with_file_cells(&file, |_, cells| new.push(|position| cells.at(position)))?;
         }
@@ -141,7 +141,7 @@ impl Regrouped {
 pub struct Commit {
     commit: commit::Commit,
     /// The core holds these two weakly.
-    fetcher: Py<PyAny>,
+    python_store: Py<PyAny>,
     save: Py<PyAny>,
 }
 
@@ -161,7 +161,11 @@ impl Commit {
             Box::new(PythonSink(PyWeakrefReference::new(&save)?.unbind())),
         );
         let commit = commit::Commit::new(parent.manifests.clone(), output);
-        Ok(Self { commit, fetcher: parent.fetcher.clone_ref(save.py()), save: save.unbind() })
+        Ok(Self {
+            commit,
+            python_store: parent.python_store.clone_ref(save.py()),
+            save: save.unbind(),
+        })
     }
 
     fn add(&mut self, py: Python<'_>, files: Vec<Py<NewFiles>>) -> PyResult<()> {
@@ -227,6 +231,6 @@ impl Commit {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.fetcher).and_then(|()| visit.call(&self.save))
+        visit.call(&self.python_store).and_then(|()| visit.call(&self.save))
     }
 }

@@ -16,9 +16,12 @@ use crate::Error;
 use crate::maintain::{expired, health, orphans, reachable};
 
 #[pyfunction]
-pub fn count_live_files(fetcher: &Object, lists: Vec<String>) -> PyResult<HashMap<String, u64>> {
-    let store = PythonStore::of(fetcher)?;
-    Ok(detached(fetcher.py(), || reachable::count_live_files(store, &lists))?)
+pub fn count_live_files(
+    python_store: &Object,
+    lists: Vec<String>,
+) -> PyResult<HashMap<String, u64>> {
+    let store = PythonStore::of(python_store)?;
+    Ok(detached(python_store.py(), || reachable::count_live_files(store, &lists))?)
 }
 
 #[pyfunction]
@@ -28,7 +31,7 @@ pub fn other_manifests(
     kept: &Manifests,
 ) -> PyResult<Manifests> {
     let manifests = detached(py, || expired::other_manifests(&lists, &kept.manifests))?;
-    Ok(Manifests { manifests, fetcher: kept.fetcher.clone_ref(py) })
+    Ok(Manifests { manifests, python_store: kept.python_store.clone_ref(py) })
 }
 
 /// The batches have one schema, and there is at least one.

@@ -70,7 +70,7 @@ struct MatchesReport {
 #[pyclass(frozen, module = "floeberg._native")]
 pub struct Scan {
     pub scan: Arc<planner::Scan>,
-    pub fetcher: Py<PyAny>,
+    pub python_store: Py<PyAny>,
 }
 
 #[pymethods]
@@ -78,7 +78,7 @@ impl Scan {
     #[new]
     fn new(py: Python<'_>, manifests: &Manifests, selection: SelectionArguments) -> PyResult<Self> {
         let scan = planner::Scan::new(manifests.manifests.clone(), selection.selection()?);
-        Ok(Self { scan: Arc::new(scan), fetcher: manifests.fetcher.clone_ref(py) })
+        Ok(Self { scan: Arc::new(scan), python_store: manifests.python_store.clone_ref(py) })
     }
 
     /// The plan, as instances of `task_class`. Calls `residual(tests)` once for each distinct set
@@ -100,7 +100,7 @@ impl Scan {
     fn stream(&self, py: Python<'_>, columns: Option<Vec<String>>) -> PyResult<ArrowStream> {
         let scan = self.scan.clone();
         let schema = self.scan.schema(columns)?;
-        ArrowStream::new(py, schema.clone(), Some(&self.fetcher), move || {
+        ArrowStream::new(py, schema.clone(), Some(&self.python_store), move || {
             scan.stream(schema.clone())
         })
     }
@@ -156,6 +156,6 @@ impl Scan {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.fetcher)
+        visit.call(&self.python_store)
     }
 }

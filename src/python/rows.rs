@@ -37,7 +37,7 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Reads {
     reads: Arc<Mutex<reads::Reads>>,
     deletes: DeleteSet,
-    fetcher: Py<PyAny>,
+    python_store: Py<PyAny>,
 }
 
 #[pymethods]
@@ -62,8 +62,8 @@ impl Reads {
             )
         };
         let reads = detached(py, new)?;
-        let fetcher = scan.fetcher.clone_ref(py);
-        Ok(Self { deletes: reads.delete_set(), reads: Arc::new(reads.into()), fetcher })
+        let python_store = scan.python_store.clone_ref(py);
+        Ok(Self { deletes: reads.delete_set(), reads: Arc::new(reads.into()), python_store })
     }
 
     /// Takes all files. A group is its count of files, its bytes, whether it moves rows, and the
@@ -124,7 +124,7 @@ impl Reads {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.fetcher)
+        visit.call(&self.python_store)
     }
 }
 
@@ -159,7 +159,7 @@ impl RowRequest {
 pub struct RowReader {
     /// Only to make it `Sync`.
     state: Mutex<(Shared, Option<Reader>)>,
-    fetcher: Py<PyAny>,
+    python_store: Py<PyAny>,
 }
 
 impl RowReader {
@@ -193,7 +193,7 @@ impl RowReader {
 impl RowReader {
     #[new]
     fn new(
-        fetcher: Object,
+        python_store: Object,
         deletes: Planned<DeleteSet>,
         key_columns: Vec<Field>,
         mapping: Option<Vec<MappedField>>,
@@ -204,11 +204,11 @@ impl RowReader {
             Planned::Here(reads) => reads.deletes.clone(),
             Planned::Elsewhere(deletes) => deletes,
         };
-        let store = PythonStore::of(&fetcher)?;
+        let store = PythonStore::of(&python_store)?;
         let deletes = Deletes::new(deletes, key_columns, &opener);
         Ok(Self {
             state: (Shared { store, opener, deletes }, None).into(),
-            fetcher: fetcher.unbind(),
+            python_store: python_store.unbind(),
         })
     }
 
@@ -232,7 +232,7 @@ impl RowReader {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.fetcher)
+        visit.call(&self.python_store)
     }
 }
 

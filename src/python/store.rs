@@ -30,17 +30,17 @@ struct FileRequest<'a> {
 
 /// Holds its `Store` weakly. The objects that Python sees own it, where the collector can tell.
 pub struct PythonStore {
-    fetcher: Py<PyWeakrefReference>,
+    python_store: Py<PyWeakrefReference>,
     reads_local_files: bool,
 }
 
 impl PythonStore {
-    pub fn of(fetcher: &Object) -> PyResult<Arc<dyn Store>> {
+    pub fn of(python_store: &Object) -> PyResult<Arc<dyn Store>> {
         Ok(Arc::new(Self {
-            reads_local_files: fetcher
-                .getattr(intern!(fetcher.py(), "reads_local_files"))?
+            reads_local_files: python_store
+                .getattr(intern!(python_store.py(), "reads_local_files"))?
                 .extract()?,
-            fetcher: PyWeakrefReference::new(fetcher)?.unbind(),
+            python_store: PyWeakrefReference::new(python_store)?.unbind(),
         }))
     }
 }
@@ -60,8 +60,9 @@ impl Store for PythonStore {
             start: file.range.as_ref().map(|range| range.start),
         });
         let downloads = Python::attach(|py| {
-            let fetcher = self.fetcher.bind(py).call0()?.getattr(intern!(py, "fetch"))?;
-            ffi::call(&fetcher, (requests.collect::<Vec<_>>(),)).map(|it| Downloads(it.unbind()))
+            let python_store = self.python_store.bind(py).call0()?.getattr(intern!(py, "fetch"))?;
+            ffi::call(&python_store, (requests.collect::<Vec<_>>(),))
+                .map(|it| Downloads(it.unbind()))
         })?;
         Ok(Box::new((0..files.len()).map(move |_| downloads.next())))
     }
@@ -113,29 +114,30 @@ struct Traffic {
 #[pyclass(frozen, module = "floeberg._native")]
 pub struct Manifests {
     pub manifests: list::Manifests,
-    pub fetcher: Py<PyAny>,
+    pub python_store: Py<PyAny>,
 }
 
 #[pymethods]
 impl Manifests {
     /// With a cache and a scope in it, the entries are read through that.
     #[new]
-    #[pyo3(signature = (fetcher, lists, cache=None))]
+    #[pyo3(signature = (python_store, lists, cache=None))]
     fn new(
-        fetcher: Object,
+        python_store: Object,
         lists: Vec<String>,
         cache: Option<(PyRef<Cache>, String)>,
     ) -> PyResult<Self> {
-        let store = PythonStore::of(&fetcher)?;
-        let mut manifests = detached(fetcher.py(), || list::Manifests::read(store, &lists))?;
-        manifests.visit = cache.map(|(it, scope)| Arc::new(cache::Visit::new(it.0.clone(), scope)));
-        Ok(Self { manifests, fetcher: fetcher.unbind() })
+        let store = PythonStore::of(&python_store)?;
+        let mut manifests = detached(python_store.py(), || list::Manifests::read(store, &lists))?;
+        manifests.plan_cache =
+            cache.map(|(it, scope)| Arc::new(cache::PlanCache::new(it.0.clone(), scope)));
+        Ok(Self { manifests, python_store: python_store.unbind() })
     }
 
     fn without(&self, py: Python<'_>, locations: &PathSet) -> Self {
         let mut manifests = self.manifests.clone();
         manifests.files.retain(|manifest| !locations.0.contains(manifest.location().as_bytes()));
-        Self { manifests, fetcher: self.fetcher.clone_ref(py) }
+        Self { manifests, python_store: self.python_store.clone_ref(py) }
     }
 
     #[getter]
@@ -171,8 +173,8 @@ impl Manifests {
     /// So far, with the lists.
     #[getter]
     fn traffic(&self) -> Traffic {
-        let list::Manifests { visit, list_bytes, .. } = &self.manifests;
-        let (bytes, cache_hits) = visit
+        let list::Manifests { plan_cache, list_bytes, .. } = &self.manifests;
+        let (bytes, cache_hits) = plan_cache
             .as_ref()
             .map_or((0, 0), |it| (it.bytes_fetched.load(Relaxed), it.hits.load(Relaxed)));
         Traffic { bytes_fetched: bytes + list_bytes.values().sum::<usize>(), cache_hits }
@@ -194,7 +196,7 @@ impl Manifests {
         self.manifests.live_files.clone()
     }
 
-    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.fetcher)
+    fn __traverse__(&self, plan_cache: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        plan_cache.call(&self.python_store)
     }
 }

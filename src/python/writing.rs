@@ -48,7 +48,7 @@ impl Encoder {
                 framer.marker,
             )?,
             tally: Tally::new(&format.partition),
-            buffer: CellBuffer::new(format, classes.library.clone()),
+            buffer: CellBuffer::new(format, classes.classes.clone()),
         })
     }
 

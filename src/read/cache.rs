@@ -26,10 +26,10 @@ pub struct Cache {
     capacity: usize,
     process: u32,
     plans: AtomicU64,
-    shelf: Mutex<Shelf>,
+    contents: Mutex<Contents>,
 }
 
-struct Shelf {
+struct Contents {
     /// Each with the last plan that used it.
     manifests: LruCache<Arc<str>, (Arc<Cached>, u64), RandomState>,
     bytes: usize,
@@ -47,21 +47,22 @@ pub struct Cached {
 impl Cache {
     pub fn new(capacity: usize) -> Self {
         let manifests = LruCache::unbounded_with_hasher(RandomState::default());
-        let shelf = Mutex::new(Shelf { manifests, bytes: 0 });
-        Self { capacity, process: std::process::id(), plans: AtomicU64::new(0), shelf }
+        let contents = Mutex::new(Contents { manifests, bytes: 0 });
+        Self { capacity, process: std::process::id(), plans: AtomicU64::new(0), contents }
     }
 
     pub fn bytes(&self) -> usize {
-        self.shelf().map_or(0, |shelf| shelf.bytes)
+        self.contents().map_or(0, |contents| contents.bytes)
     }
 
     /// After a fork, the lock may be held by a thread that stayed behind.
-    fn shelf(&self) -> Option<MutexGuard<'_, Shelf>> {
-        (self.capacity > 0 && self.process == std::process::id()).then(|| self.shelf.lock().ok())?
+    fn contents(&self) -> Option<MutexGuard<'_, Contents>> {
+        (self.capacity > 0 && self.process == std::process::id())
+            .then(|| self.contents.lock().ok())?
     }
 }
 
-impl Shelf {
+impl Contents {
     fn remove(&mut self, key: &str) {
         self.bytes -= self.manifests.pop(key).map_or(0, |(cached, _)| cached.size());
     }
@@ -137,7 +138,7 @@ fn identity(file: &std::fs::Metadata) -> impl std::hash::Hash {
 }
 
 /// One plan's use of the cache.
-pub struct Visit {
+pub struct PlanCache {
     cache: Arc<Cache>,
     /// Only plans with the same scope share. It stands for the credentials.
     scope: String,
@@ -146,25 +147,28 @@ pub struct Visit {
     pub bytes_fetched: AtomicUsize,
 }
 
-impl Visit {
+impl PlanCache {
     pub fn new(cache: Arc<Cache>, scope: String) -> Self {
         let plan = cache.plans.fetch_add(1, Relaxed);
         Self { cache, scope, plan, hits: 0.into(), bytes_fetched: 0.into() }
     }
 
-    /// A ticket for each file. What it holds may be out of date.
-    pub fn look_up<'a>(self: &Arc<Self>, files: impl Iterator<Item = &'a FileRef>) -> Vec<Ticket> {
-        let mut shelf = self.cache.shelf();
-        let ticket = |file: &FileRef| {
-            let key = shelf.as_ref().and_then(|_| self.key(file));
-            let found = shelf.as_mut().zip(key.as_ref()).and_then(|(shelf, key)| {
-                let (cached, used) = shelf.manifests.get_mut(key)?;
+    /// A slot for each file. What it holds may be out of date.
+    pub fn look_up<'a>(
+        self: &Arc<Self>,
+        files: impl Iterator<Item = &'a FileRef>,
+    ) -> Vec<CacheSlot> {
+        let mut contents = self.cache.contents();
+        let cache_slot = |file: &FileRef| {
+            let key = contents.as_ref().and_then(|_| self.key(file));
+            let found = contents.as_mut().zip(key.as_ref()).and_then(|(contents, key)| {
+                let (cached, used) = contents.manifests.get_mut(key)?;
                 *used = self.plan.max(*used);
                 Some(cached.clone())
             });
-            Ticket { visit: self.clone(), key, found }
+            CacheSlot { plan_cache: self.clone(), key, found }
         };
-        files.map(ticket).collect()
+        files.map(cache_slot).collect()
     }
 
     /// None for a local file that cannot be looked at, since its path is not literal.
@@ -177,16 +181,16 @@ impl Visit {
 
 /// One manifest's place in the cache, during one plan.
 #[derive(Clone)]
-pub struct Ticket {
-    pub visit: Arc<Visit>,
+pub struct CacheSlot {
+    pub plan_cache: Arc<PlanCache>,
     key: Option<Arc<str>>,
     pub found: Option<Arc<Cached>>,
 }
 
-impl Ticket {
+impl CacheSlot {
     /// Counts bytes that were fetched, and keeps them if there is room.
     pub(super) fn offer(&mut self, bytes: &Bytes) {
-        let Visit { cache, plan, bytes_fetched, .. } = &*self.visit;
+        let PlanCache { cache, plan, bytes_fetched, .. } = &*self.plan_cache;
         if self.found.is_some() {
             return;
         }
@@ -195,7 +199,7 @@ impl Ticket {
             let key = key.clone();
             let bytes = bytes.clone();
             let cached = Cached { key, bytes, probed: Vec::new(), stamp: Arc::default() };
-            cache.shelf().is_some_and(|mut shelf| shelf.put(cached, *plan, cache.capacity))
+            cache.contents().is_some_and(|mut contents| contents.put(cached, *plan, cache.capacity))
         });
     }
 
@@ -205,23 +209,24 @@ impl Ticket {
 
     /// Adds what a probe found in `bytes`, at the cost of other probes' findings if it must be.
     pub(super) fn add(&self, bytes: &Bytes, probed: Probed) {
-        let Visit { cache, plan, .. } = &*self.visit;
-        let (Some(key), Some(mut shelf)) = (&self.key, cache.shelf()) else { return };
-        let held = shelf.manifests.peek(key).filter(|(it, _)| it.bytes.as_ptr() == bytes.as_ptr());
+        let PlanCache { cache, plan, .. } = &*self.plan_cache;
+        let (Some(key), Some(mut contents)) = (&self.key, cache.contents()) else { return };
+        let held =
+            contents.manifests.peek(key).filter(|(it, _)| it.bytes.as_ptr() == bytes.as_ptr());
         let Some(mut cached) = held.map(|(cached, _)| Cached::clone(cached)) else { return };
         let probe = probed.probe.clone();
         cached.probed.retain(|it| it.probe != probe || !it.overlaps(&probed));
         cached.probed.push(Arc::new(probed));
-        if !shelf.put(cached.clone(), *plan, cache.capacity) {
+        if !contents.put(cached.clone(), *plan, cache.capacity) {
             cached.probed.retain(|it| it.probe == probe);
-            shelf.put(cached, *plan, cache.capacity);
+            contents.put(cached, *plan, cache.capacity);
         }
     }
 
     /// A damaged copy must not outlive a repair.
     pub(super) fn forget(&self) {
-        if let (Some(key), Some(mut shelf)) = (&self.key, self.visit.cache.shelf()) {
-            shelf.remove(key);
+        if let (Some(key), Some(mut contents)) = (&self.key, self.plan_cache.cache.contents()) {
+            contents.remove(key);
         }
     }
 }

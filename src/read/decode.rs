@@ -85,7 +85,7 @@ pub fn read_record(steps: &[Step], rows: &mut Frame, cursor: &mut Cursor) -> Res
 
 /// Calls an out-of-line function on a copy of the cursor, whose address so never escapes.
 #[inline(always)]
-fn aside<'a>(
+fn out_of_line<'a>(
     cursor: &mut Cursor<'a>,
     read: impl FnOnce(&mut Cursor<'a>) -> Result<()>,
 ) -> Result<()> {
@@ -142,14 +142,14 @@ impl Step {
             }
             Read::UuidString => into!(V::Bytes(out) => out.push(&uuid(cursor.bytes()?)?)),
             Read::List(item) => {
-                into!(V::List(offsets, items) => aside(cursor, |c| read_list(item, offsets, items, c))?)
+                into!(V::List(offsets, items) => out_of_line(cursor, |c| read_list(item, offsets, items, c))?)
             }
             Read::Map(pair) => {
-                into!(V::List(offsets, pairs) => aside(cursor, |c| read_list(pair, offsets, pairs, c))?);
+                into!(V::List(offsets, pairs) => out_of_line(cursor, |c| read_list(pair, offsets, pairs, c))?);
                 drop_repeated_keys(&mut columns[self.column])?
             }
             Read::Record(steps) => {
-                into!(V::Struct(rows) => aside(cursor, |c| read_record(steps, rows, c))?)
+                into!(V::Struct(rows) => out_of_line(cursor, |c| read_record(steps, rows, c))?)
             }
             Read::Counts(keys) => {
                 *cursor = read_counts(&mut columns[self.column], keys.as_deref(), *cursor)?
@@ -163,7 +163,7 @@ impl Step {
                 cursor.runs(|cursor, count| cursor.skip_varints(count * each))?
             }
             Read::SkipBounds => cursor.runs(skip_bounds)?,
-            Read::Skip(schema, id) => aside(cursor, |cursor| schema.skip(*id, cursor))?,
+            Read::Skip(schema, id) => out_of_line(cursor, |cursor| schema.skip(*id, cursor))?,
         }
         Ok(())
     }
@@ -231,7 +231,7 @@ fn drop_repeated_keys(map: &mut Column) -> Result<()> {
 /// Filters mostly name early columns. `length` tells from its first bytes how long a pair with a
 /// one-byte key is, if it can, so that those after them are passed without being decoded.
 #[inline(always)]
-fn pick<'a, T>(
+fn read_wanted_pairs<'a, T>(
     cursor: &mut Cursor<'a>,
     count: usize,
     wanted: &[i32],
@@ -271,7 +271,7 @@ fn read_counts<'a>(
                 let last_bytes = !u64::from_le_bytes(start) & 0x8080_8080_8080_8000;
                 (last_bytes != 0).then(|| last_bytes.trailing_zeros() as usize / 8 + 1)
             };
-            return pick(cursor, count, wanted, Cursor::long, length, |key, value| {
+            return read_wanted_pairs(cursor, count, wanted, Cursor::long, length, |key, value| {
                 keys.push(key);
                 values.push(value);
             });
@@ -295,10 +295,17 @@ fn read_bounds<'a>(
         if let Some(wanted) = wanted {
             let length =
                 |[_, size, ..]: [u8; 8]| (size & 0x81 == 0).then_some(2 + usize::from(size / 2));
-            return pick(cursor, count, wanted, Cursor::bytes, length, |key, value| {
-                keys.push(key);
-                values.push(value);
-            });
+            return read_wanted_pairs(
+                cursor,
+                count,
+                wanted,
+                Cursor::bytes,
+                length,
+                |key, value| {
+                    keys.push(key);
+                    values.push(value);
+                },
+            );
         }
         for _ in 0..count {
             keys.push(cursor.int()?);

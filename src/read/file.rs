@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::cache::Ticket;
+use super::cache::CacheSlot;
 use super::compile::Decoder;
 use super::inherit::RowIds;
 use super::probed::{Places, Probed};
@@ -40,7 +40,7 @@ pub(super) struct File {
     request: Arc<Request>,
     decoder: Arc<Decoder>,
     probe: Option<Arc<Decoder>>,
-    pub ticket: Option<Ticket>,
+    pub cache_slot: Option<CacheSlot>,
 }
 
 pub(super) struct Chunk {
@@ -65,10 +65,10 @@ impl File {
         bytes: Bytes,
         inheritance: Option<Inheritance>,
         request: Arc<Request>,
-        mut ticket: Option<Ticket>,
+        mut cache_slot: Option<CacheSlot>,
     ) -> Result<Self> {
-        if let Some(ticket) = &mut ticket {
-            ticket.offer(&bytes);
+        if let Some(cache_slot) = &mut cache_slot {
+            cache_slot.offer(&bytes);
         }
         refuse_other_formats(file, &bytes)?;
         let Header { schema, codec, marker, first_block } = Header::parse(&bytes)?;
@@ -80,7 +80,7 @@ impl File {
         let location = file.location.clone();
         let length = bytes.len();
         let info = Arc::new(FileInfo { location, length, inheritance, partition, format_version });
-        Ok(Self { info, bytes, codec, marker, first_block, request, decoder, probe, ticket })
+        Ok(Self { info, bytes, codec, marker, first_block, request, decoder, probe, cache_slot })
     }
 
     /// Checks the framing of the whole file, so that a cut one gives no rows at all.
@@ -115,7 +115,8 @@ impl File {
 
     /// What an earlier plan's probe found in a run of blocks that begins here, and ends in time.
     fn probed(&self, start: Position, end: usize) -> Option<&Probed> {
-        let mut runs = self.ticket.as_ref()?.found.as_ref()?.probed(self.request.probe.as_ref()?);
+        let mut runs =
+            self.cache_slot.as_ref()?.found.as_ref()?.probed(self.request.probe.as_ref()?);
         runs.find(|run| run.start() == start && run.end.offset <= end)
     }
 
@@ -203,8 +204,9 @@ impl Chunk {
             return file.replay(probed, decompressor);
         }
         let mut builder = Builder::new(file, self.records.min(BATCH_RECORDS));
-        let ticket = file.ticket.as_ref().filter(|it| it.is_kept() && self.unfinished.is_none());
-        builder.places = ticket.and(file.probe.as_ref()).map(|_| Places::default());
+        let cache_slot =
+            file.cache_slot.as_ref().filter(|it| it.is_kept() && self.unfinished.is_none());
+        builder.places = cache_slot.and(file.probe.as_ref()).map(|_| Places::default());
         if let Some((data, mut progress)) = self.unfinished.take() {
             builder.read_block(&data, &mut progress)?;
             self.unfinished = (progress.records > 0).then_some((data, progress));
@@ -232,11 +234,12 @@ impl Chunk {
         self.records = self.records.saturating_sub(builder.records);
         let (decoder, seen) = builder.probe.unzip();
         let finished = file.finish(builder.rows, seen.as_ref(), &builder.kept)?;
-        if let (Some(ticket), Some(probe), None) = (ticket, &file.request.probe, &self.unfinished)
+        if let (Some(cache_slot), Some(probe), None) =
+            (cache_slot, &file.request.probe, &self.unfinished)
             && let (Some(decoder), Some(seen), Some(places)) = (decoder, seen, builder.places)
         {
             let partition = decoder.partition.clone();
-            ticket.add(
+            cache_slot.add(
                 &file.bytes,
                 Probed::new(probe.clone(), seen, partition, places, self.next_block),
             );

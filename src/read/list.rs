@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::HashMap;
 
 use super::budget::Budget;
-use super::cache::Visit;
+use super::cache::PlanCache;
 use super::request::Request;
 use super::waves::{Job, Reader};
 use crate::columns::column::{Column, Frame};
@@ -91,7 +91,7 @@ pub struct Manifests {
     /// The size of each list that has a block.
     pub list_bytes: HashMap<String, usize>,
     /// Set for a plan. All else reads afresh.
-    pub visit: Option<Arc<Visit>>,
+    pub plan_cache: Option<Arc<PlanCache>>,
 }
 
 impl Manifests {
@@ -143,7 +143,7 @@ impl Manifests {
                 }
             }
         }
-        Ok(Self { store, files, live_files, list_bytes, visit: None })
+        Ok(Self { store, files, live_files, list_bytes, plan_cache: None })
     }
 
     /// Reads the chosen manifests' entries, with the request that is made for each one's spec.
@@ -173,8 +173,8 @@ impl Manifests {
             };
             wanted.push((manifest.file(), Some(manifest.inheritance), request));
         }
-        match &self.visit {
-            Some(visit) => jobs_through_cache(&*self.store, visit, wanted),
+        match &self.plan_cache {
+            Some(plan_cache) => jobs_through_cache(&*self.store, plan_cache, wanted),
             None => jobs(&*self.store, wanted),
         }
     }
@@ -194,34 +194,48 @@ type Wanted = (FileRef, Option<Inheritance>, Arc<Request>);
 fn jobs(store: &dyn Store, wanted: Vec<Wanted>) -> Result<Jobs> {
     let sources = store.fetch(&wanted.iter().map(|(file, ..)| file).collect::<Vec<_>>())?;
     Ok(Box::new(wanted.into_iter().zip(sources).map(|((file, inheritance, request), source)| {
-        Ok(Job { file, source: source?, inheritance, request, ticket: None })
+        Ok(Job { file, source: source?, inheritance, request, cache_slot: None })
     })))
 }
 
 /// Fetches only what the cache lacks, and leaves out what it knows to have no match.
-fn jobs_through_cache(store: &dyn Store, visit: &Arc<Visit>, wanted: Vec<Wanted>) -> Result<Jobs> {
-    let tickets = visit.look_up(wanted.iter().map(|(file, ..)| file));
-    let held = tickets.iter().filter_map(|it| Some(it.found.as_ref()?.bytes.len() / CACHE_GAIN));
+fn jobs_through_cache(
+    store: &dyn Store,
+    plan_cache: &Arc<PlanCache>,
+    wanted: Vec<Wanted>,
+) -> Result<Jobs> {
+    let cache_slots = plan_cache.look_up(wanted.iter().map(|(file, ..)| file));
+    let held =
+        cache_slots.iter().filter_map(|it| Some(it.found.as_ref()?.bytes.len() / CACHE_GAIN));
     let threads = parallel::threads_for(held);
-    let sifted =
-        parallel::map(wanted.into_iter().zip(tickets), threads, |(), (wanted, mut ticket)| {
+    let sifted = parallel::map(
+        wanted.into_iter().zip(cache_slots),
+        threads,
+        |(), (wanted, mut cache_slot)| {
             let (file, _, request) = &wanted;
-            ticket.found = ticket.found.filter(|it| it.is_current(&file.location));
-            let is_needless = ticket.found.as_ref().is_some_and(|it| {
-                visit.hits.fetch_add(1, Relaxed);
+            cache_slot.found = cache_slot.found.filter(|it| it.is_current(&file.location));
+            let is_needless = cache_slot.found.as_ref().is_some_and(|it| {
+                plan_cache.hits.fetch_add(1, Relaxed);
                 // A file that is shorter than listed has to be checked against the list's counts.
                 file.length <= Some(it.bytes.len() as u64) && it.has_nothing_for(request)
             });
-            (!is_needless).then_some((wanted, ticket))
-        });
+            (!is_needless).then_some((wanted, cache_slot))
+        },
+    );
     let needed = Vec::from_iter(sifted.into_iter().flatten());
-    let lacking = needed.iter().filter(|(_, ticket)| ticket.found.is_none());
+    let lacking = needed.iter().filter(|(_, cache_slot)| cache_slot.found.is_none());
     let mut sources = store.fetch(&Vec::from_iter(lacking.map(|((file, ..), _)| file)))?;
-    Ok(Box::new(needed.into_iter().map_while(move |((file, inheritance, request), ticket)| {
-        let source = match &ticket.found {
+    Ok(Box::new(needed.into_iter().map_while(move |((file, inheritance, request), cache_slot)| {
+        let source = match &cache_slot.found {
             Some(cached) => Ok(Source::Bytes(cached.bytes.clone())),
             None => sources.next()?,
         };
-        Some(source.map(|source| Job { file, source, inheritance, request, ticket: Some(ticket) }))
+        Some(source.map(|source| Job {
+            file,
+            source,
+            inheritance,
+            request,
+            cache_slot: Some(cache_slot),
+        }))
     })))
 }

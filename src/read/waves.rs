@@ -12,7 +12,7 @@ use std::time::Instant;
 use foldhash::HashSet;
 
 use super::budget::Budget;
-use super::cache::Ticket;
+use super::cache::CacheSlot;
 use super::file::{Chunk, File};
 use super::inherit::RowIds;
 use super::request::Request;
@@ -36,7 +36,7 @@ pub struct Job {
     pub source: Source,
     pub inheritance: Option<Inheritance>,
     pub request: Arc<Request>,
-    pub ticket: Option<Ticket>,
+    pub cache_slot: Option<CacheSlot>,
 }
 
 impl Job {
@@ -60,12 +60,12 @@ impl Job {
 
     fn open<T>(self, then: impl FnOnce(File) -> Result<T>) -> Result<T> {
         let opened = self.source.load(&self.file).and_then(|bytes| {
-            File::open(&self.file, bytes, self.inheritance, self.request, self.ticket.clone())
+            File::open(&self.file, bytes, self.inheritance, self.request, self.cache_slot.clone())
         });
         opened
             .and_then(then)
             .map_err(|error| error.in_file(&self.file.location))
-            .inspect_err(|_| self.ticket.iter().for_each(Ticket::forget))
+            .inspect_err(|_| self.cache_slot.iter().for_each(CacheSlot::forget))
     }
 }
 
@@ -96,7 +96,7 @@ impl Slot {
         let decoded = match first.decode(decompressor) {
             Ok((batch, row_ids)) => Self::Decoded(batch, row_ids),
             Err(error) => {
-                first.file.ticket.iter().for_each(Ticket::forget);
+                first.file.cache_slot.iter().for_each(CacheSlot::forget);
                 return vec![Self::Failed(error.in_file(&first.file.info.location))];
             }
         };
@@ -326,7 +326,7 @@ mod tests {
                 ..Default::default()
             }),
             request: Arc::new(Request::entries(projection, Statuses::Live)),
-            ticket: None,
+            cache_slot: None,
         }
     }
 

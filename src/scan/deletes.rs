@@ -62,7 +62,7 @@ pub struct DeleteFile {
     pub batch: usize,
     pub row: usize,
     /// It applies to data files up to this sequence number.
-    reach: i64,
+    applies_up_to: i64,
     pub is_equality: bool,
     pub is_vector: bool,
     pub names_one_file: bool,
@@ -88,7 +88,7 @@ pub struct DeleteIndex {
     by_path: HashMap<Box<[u8]>, Vec<usize>>,
     partitions: HashMap<Box<[u8]>, usize>,
     by_partition: Vec<PathTree>,
-    /// The equality deletes of each partition, by their reach. The first scope is the global one.
+    /// The equality deletes of each partition, by their applies_up_to. The first scope is the global one.
     pub scopes: Vec<Vec<usize>>,
 }
 
@@ -101,7 +101,7 @@ impl DeleteIndex {
             let rows = &batch.rows;
             for row in (0..rows.count).filter(|row| !batch.is_data(*row)) {
                 let is_equality = rows[entry::CONTENT].long(row) == Some(content::EQUALITY_DELETES);
-                let reach = sequence_number(rows, row).saturating_sub(is_equality.into());
+                let applies_up_to = sequence_number(rows, row).saturating_sub(is_equality.into());
 
                 batch.partition_key(row, &mut key);
                 let partition = index.partitions.get(&key[..]).copied().unwrap_or_else(|| {
@@ -118,7 +118,7 @@ impl DeleteIndex {
                 index.files.push(DeleteFile {
                     batch: number,
                     row,
-                    reach,
+                    applies_up_to,
                     is_equality,
                     is_vector,
                     names_one_file: !is_equality && first == last,
@@ -141,9 +141,9 @@ impl DeleteIndex {
                     file,
                     first: first.into(),
                     last: last.into(),
-                    reach,
-                    widest: 0,
-                    furthest: 0,
+                    applies_up_to,
+                    with_last_path: 0,
+                    any_applies_up_to: 0,
                 });
             }
         }
@@ -151,7 +151,7 @@ impl DeleteIndex {
         index
             .scopes
             .iter_mut()
-            .for_each(|scope| scope.sort_by_key(|file| index.files[*file].reach));
+            .for_each(|scope| scope.sort_by_key(|file| index.files[*file].applies_up_to));
         Ok(index)
     }
 
@@ -181,12 +181,12 @@ impl DeleteIndex {
     /// The equality deletes of a scope that apply to a data file of this sequence number.
     pub fn newer(&self, scope: usize, sequence_number: i64) -> &[usize] {
         let files = &self.scopes[scope];
-        &files[files.partition_point(|file| self.files[*file].reach < sequence_number)..]
+        &files[files.partition_point(|file| self.files[*file].applies_up_to < sequence_number)..]
     }
 
     /// Whether a position delete or a vector may apply to a data file, and whether an equality
     /// delete does. The deletes may be of several snapshots, and so contradict each other.
-    pub fn reaches(&self, batch: &Batch, row: usize) -> (bool, bool) {
+    pub fn may_apply_to(&self, batch: &Batch, row: usize) -> (bool, bool) {
         let path = batch.path(row);
         let sequence_number = sequence_number(&batch.rows, row);
         let mut key = Vec::new();
@@ -220,12 +220,14 @@ impl DeleteIndex {
                     "a delete file of another partition names it"
                 }
                 DeleteFile { is_vector: true, .. } if has_vector => "it has two deletion vectors",
-                DeleteFile { is_vector: true, reach, .. } if *reach < sequence_number => {
+                DeleteFile { is_vector: true, applies_up_to, .. }
+                    if *applies_up_to < sequence_number =>
+                {
                     "its deletion vector is older than itself"
                 }
                 _ => {
                     has_vector |= file.is_vector;
-                    if file.reach >= sequence_number {
+                    if file.applies_up_to >= sequence_number {
                         found.push(number);
                     }
                     continue;
@@ -239,8 +241,8 @@ impl DeleteIndex {
         } else if let Some(partition) = partition {
             self.by_partition[partition].find(path, sequence_number, found);
         }
-        let reaches = |scope: &usize| !self.newer(*scope, sequence_number).is_empty();
-        scopes.extend([0].into_iter().chain(partition.map(|it| it + 1)).filter(reaches));
+        let may_apply_to = |scope: &usize| !self.newer(*scope, sequence_number).is_empty();
+        scopes.extend([0].into_iter().chain(partition.map(|it| it + 1)).filter(may_apply_to));
         Ok(())
     }
 }
@@ -295,7 +297,9 @@ impl<'a> DeletesInUse<'a> {
 
     pub fn contains(&self, file: usize) -> bool {
         match &self.index.files[file] {
-            DeleteFile { is_equality: true, reach, scope, .. } => *reach >= self.oldest[*scope],
+            DeleteFile { is_equality: true, applies_up_to, scope, .. } => {
+                *applies_up_to >= self.oldest[*scope]
+            }
             _ => self.is_used[file],
         }
     }
@@ -309,30 +313,33 @@ struct Node {
     file: usize,
     first: Box<[u8]>,
     last: Box<[u8]>,
-    reach: i64,
-    /// Of this node's subtree: the node with the greatest `last`, and the greatest `reach`.
-    widest: usize,
-    furthest: i64,
+    applies_up_to: i64,
+    /// Of this node's subtree: the node with the greatest `last`, and the greatest `applies_up_to`.
+    with_last_path: usize,
+    any_applies_up_to: i64,
 }
 
 impl PathTree {
     fn build(&mut self) {
-        self.0.sort_by(|left, right| (&left.first, left.reach).cmp(&(&right.first, right.reach)));
+        self.0.sort_by(|left, right| {
+            (&left.first, left.applies_up_to).cmp(&(&right.first, right.applies_up_to))
+        });
         self.summarise(0, self.0.len());
     }
 
     fn summarise(&mut self, start: usize, end: usize) -> Option<(usize, i64)> {
         let root = (start < end).then(|| start.midpoint(end))?;
-        let (mut widest, mut furthest) = (root, self.0[root].reach);
-        for (other, reach) in
+        let (mut with_last_path, mut any_applies_up_to) = (root, self.0[root].applies_up_to);
+        for (other, applies_up_to) in
             [self.summarise(start, root), self.summarise(root + 1, end)].into_iter().flatten()
         {
-            widest = std::cmp::max_by_key(widest, other, |node| &self.0[*node].last);
-            furthest = furthest.max(reach);
+            with_last_path =
+                std::cmp::max_by_key(with_last_path, other, |node| &self.0[*node].last);
+            any_applies_up_to = any_applies_up_to.max(applies_up_to);
         }
-        self.0[root].widest = widest;
-        self.0[root].furthest = furthest;
-        Some((widest, furthest))
+        self.0[root].with_last_path = with_last_path;
+        self.0[root].any_applies_up_to = any_applies_up_to;
+        Some((with_last_path, any_applies_up_to))
     }
 
     fn find(&self, path: &[u8], sequence_number: i64, found: &mut Vec<usize>) {
@@ -351,12 +358,12 @@ impl PathTree {
         }
         let root = nodes.start.midpoint(nodes.end);
         let node = &self.0[root];
-        if node.furthest < sequence_number || *self.0[node.widest].last < *path {
+        if node.any_applies_up_to < sequence_number || *self.0[node.with_last_path].last < *path {
             return;
         }
         self.search(nodes.start..root, path, sequence_number, found);
         if *node.first <= *path {
-            if node.reach >= sequence_number && *node.last >= *path {
+            if node.applies_up_to >= sequence_number && *node.last >= *path {
                 found.push(node.file);
             }
             self.search(root + 1..nodes.end, path, sequence_number, found);
@@ -375,14 +382,14 @@ mod tests {
             let node = |file| {
                 let first = random.u8(..200);
                 let width = random.u8(..50);
-                let reach = random.i64(0..9);
+                let applies_up_to = random.i64(0..9);
                 Node {
                     file,
                     first: [first].into(),
                     last: [first + width].into(),
-                    reach,
-                    widest: 0,
-                    furthest: 0,
+                    applies_up_to,
+                    with_last_path: 0,
+                    any_applies_up_to: 0,
                 }
             };
             let mut tree = PathTree((0..count).map(node).collect());
@@ -393,7 +400,9 @@ mod tests {
                 let mut found = Vec::new();
                 tree.find(&path, sequence_number, &mut found);
                 let applies = |it: &&Node| {
-                    *it.first <= path[..] && *it.last >= path[..] && it.reach >= sequence_number
+                    *it.first <= path[..]
+                        && *it.last >= path[..]
+                        && it.applies_up_to >= sequence_number
                 };
                 assert_eq!(
                     found,

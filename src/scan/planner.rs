@@ -132,7 +132,7 @@ impl Scan {
         for wave in self.data_waves(FieldSet::of(deletes::DATA_COLUMNS))? {
             for batch in wave? {
                 for row in 0..batch.rows.count {
-                    let (by_position, by_equality) = index.reaches(&batch, row);
+                    let (by_position, by_equality) = index.may_apply_to(&batch, row);
                     let path = || batch.path(row).into();
                     if by_position {
                         hits.by_position.insert(path());

@@ -37,7 +37,7 @@ impl Replay {
 pub struct ArrowStream {
     replay: Arc<Replay>,
     /// What the batches are fetched through. Each consumer holds it too.
-    fetcher: Option<Py<PyAny>>,
+    python_store: Option<Py<PyAny>>,
 }
 
 impl ArrowStream {
@@ -46,7 +46,7 @@ impl ArrowStream {
     pub fn new(
         py: Python<'_>,
         schema: SchemaRef,
-        fetcher: Option<&Py<PyAny>>,
+        python_store: Option<&Py<PyAny>>,
         start: impl Fn() -> Result<RecordBatches> + Send + Sync + 'static,
     ) -> PyResult<Self> {
         let begun = detached(py, || -> Result<RecordBatches> {
@@ -55,7 +55,7 @@ impl ArrowStream {
             Ok(Box::new(first.map(Ok).into_iter().chain(batches)))
         })?;
         let replay = Replay { schema, start: Box::new(start), begun: Mutex::new(Some(begun)) };
-        Ok(Self { replay: Arc::new(replay), fetcher: fetcher.map(|it| it.clone_ref(py)) })
+        Ok(Self { replay: Arc::new(replay), python_store: python_store.map(|it| it.clone_ref(py)) })
     }
 
     pub fn of_batches(
@@ -84,7 +84,7 @@ impl ArrowStream {
         let pass = Pass {
             schema: self.replay.schema.clone(),
             state: State::Waiting(self.replay.clone()),
-            fetcher: self.fetcher.as_ref().map(|it| it.clone_ref(py)),
+            python_store: self.python_store.as_ref().map(|it| it.clone_ref(py)),
         };
         PyCapsule::new_with_value(
             py,
@@ -94,7 +94,7 @@ impl ArrowStream {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.fetcher)
+        visit.call(&self.python_store)
     }
 
     fn __repr__(&self) -> String {
@@ -107,7 +107,7 @@ impl ArrowStream {
 struct Pass {
     schema: SchemaRef,
     state: State,
-    fetcher: Option<Py<PyAny>>,
+    python_store: Option<Py<PyAny>>,
 }
 
 enum State {
@@ -152,7 +152,7 @@ impl RecordBatchReader for Pass {
 impl Drop for Pass {
     /// Without the GIL, the file's bytes would stay until floeberg is next called.
     fn drop(&mut self) {
-        Python::try_attach(|_| (self.state, self.fetcher) = (State::Failed, None));
+        Python::try_attach(|_| (self.state, self.python_store) = (State::Failed, None));
     }
 }
 

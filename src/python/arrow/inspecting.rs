@@ -40,7 +40,7 @@ pub fn files_table(
     let table = FilesTable { scan: scan.scan.clone(), contents, schema: schema.clone(), columns };
     match retention {
         Retention::Streamed => {
-            ArrowStream::new(py, schema, Some(&scan.fetcher), move || table.stream(retention))
+            ArrowStream::new(py, schema, Some(&scan.python_store), move || table.stream(retention))
         }
         // Read here, so that every error and Ctrl-C keeps its type.
         Retention::Kept => ArrowStream::of_batches(
@@ -70,9 +70,9 @@ pub struct ListedManifests {
 }
 
 #[pyfunction]
-pub fn listed_manifests(fetcher: &Object, lists: Vec<String>) -> PyResult<ListedManifests> {
-    let py = fetcher.py();
-    let store = PythonStore::of(fetcher)?;
+pub fn listed_manifests(python_store: &Object, lists: Vec<String>) -> PyResult<ListedManifests> {
+    let py = python_store.py();
+    let store = PythonStore::of(python_store)?;
     let found = detached(py, || manifests::listed_manifests(store, &lists))?;
     let stream =
         |batch: arrow_array::RecordBatch| ArrowStream::of_batches(py, batch.schema(), vec![batch]);
@@ -89,9 +89,9 @@ pub fn reachable_files(
     named: Vec<(String, String)>,
     manifests: &Manifests,
 ) -> PyResult<ArrowStream> {
-    let fetcher = Some(&manifests.fetcher);
+    let python_store = Some(&manifests.python_store);
     let manifests = manifests.manifests.clone();
-    ArrowStream::new(py, reachable::schema(), fetcher, move || {
+    ArrowStream::new(py, reachable::schema(), python_store, move || {
         reachable::stream(&named, &manifests)
     })
 }

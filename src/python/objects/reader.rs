@@ -32,7 +32,7 @@ impl SharedBatch {
     }
 
     pub fn data_file<'py>(self: &Arc<Self>, py: Python<'py>, row: usize) -> PyResult<Object<'py>> {
-        let data_file = self.lazy(py, &self.library.data_file, row)?;
+        let data_file = self.lazy(py, &self.classes.data_file, row)?;
         ffi::set_attribute(
             &data_file,
             intern!(py, "_spec_id"),
@@ -47,7 +47,7 @@ impl SharedBatch {
         entries: &Bound<PyList>,
     ) -> PyResult<()> {
         let py = entries.py();
-        let RecordClasses { entry, data_file_index, .. } = &*self.library;
+        let RecordClasses { entry, data_file_index, .. } = &*self.classes;
         let mut items = vec![py.None().into_bound(py); entry.positions.len()];
         let batch = self.batch();
         for row in rows.clone() {
@@ -71,21 +71,21 @@ impl SharedBatch {
         manifests: &Bound<PyList>,
     ) -> PyResult<()> {
         let py = manifests.py();
-        let class = &self.library.manifest_file;
+        let class = &self.classes.manifest_file;
         rows.try_for_each(|row| manifests.append(self.lazy(py, class, row)?))
     }
 }
 
 #[pyclass(frozen, module = "floeberg._native")]
 pub struct Classes {
-    pub library: Arc<RecordClasses>,
+    pub classes: Arc<RecordClasses>,
     /// The batch that small manifests join, for as long as some entry keeps it alive.
     shared: Mutex<Weak<SharedBatch>>,
 }
 
 impl Classes {
     pub fn records(&self, kind: FileKind, batch: Batch) -> Arc<SharedBatch> {
-        SharedBatch::new(kind, batch, self.library.clone())
+        SharedBatch::new(kind, batch, self.classes.clone())
     }
 
     /// The shared batch that takes these rows, and their place in it.
@@ -126,7 +126,7 @@ impl Classes {
 impl Classes {
     #[new]
     fn new(classes: ClassArguments) -> PyResult<Self> {
-        Ok(Self { library: Arc::new(RecordClasses::new(classes)?), shared: Mutex::default() })
+        Ok(Self { classes: Arc::new(RecordClasses::new(classes)?), shared: Mutex::default() })
     }
 
     #[pyo3(signature = (file, *, inheritance, statuses))]

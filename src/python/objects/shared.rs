@@ -20,12 +20,12 @@ pub struct SharedBatch {
     /// Written only to add the rows of another small manifest, and never waited for then.
     batch: RwLock<Batch>,
     pub kind: FileKind,
-    pub library: Arc<RecordClasses>,
+    pub classes: Arc<RecordClasses>,
 }
 
 impl SharedBatch {
-    pub fn new(kind: FileKind, batch: Batch, library: Arc<RecordClasses>) -> Arc<Self> {
-        Arc::new(Self { batch: RwLock::new(batch), kind, library })
+    pub fn new(kind: FileKind, batch: Batch, classes: Arc<RecordClasses>) -> Arc<Self> {
+        Arc::new(Self { batch: RwLock::new(batch), kind, classes })
     }
 
     pub fn batch(&self) -> RwLockReadGuard<'_, Batch> {
@@ -50,14 +50,14 @@ impl SharedBatch {
     pub fn alone(&self, row: usize) -> Result<Arc<Self>> {
         let batch = self.batch();
         let copy = Batch { rows: batch.rows.select(&[row])?, file: batch.file.clone() };
-        Ok(Self::new(self.kind, copy, self.library.clone()))
+        Ok(Self::new(self.kind, copy, self.classes.clone()))
     }
 
     /// The layout of the rows that are lazy: data files, or a list's manifests.
     pub fn positions(&self) -> &[Option<usize>] {
         match self.kind {
-            FileKind::Manifest => &self.library.data_file.positions,
-            FileKind::List => &self.library.manifest_file.positions,
+            FileKind::Manifest => &self.classes.data_file.positions,
+            FileKind::List => &self.classes.manifest_file.positions,
         }
     }
 
@@ -73,34 +73,34 @@ impl SharedBatch {
     ) -> PyResult<Object<'py>> {
         let Some(position) = position else { return Ok(py.None().into_bound(py)) };
         let batch = self.batch();
-        let (library, column) = (&*self.library, &batch.rows[position]);
+        let (classes, column) = (&*self.classes, &batch.rows[position]);
         let member = |members: &[Py<PyAny>], index: usize| Ok(members[index].bind(py).clone());
         match self.kind.fields()[position].shape {
             Shape::Code(_) => {
                 let members = match (self.kind, position) {
-                    (FileKind::List, _) => &library.manifest_contents,
-                    (FileKind::Manifest, entry::STATUS) => &library.statuses,
-                    (FileKind::Manifest, _) => &library.file_contents,
+                    (FileKind::List, _) => &classes.manifest_contents,
+                    (FileKind::Manifest, entry::STATUS) => &classes.statuses,
+                    (FileKind::Manifest, _) => &classes.file_contents,
                 };
                 member(members, column.long(row).unwrap_or(0) as usize)
             }
             Shape::Format => {
                 let index =
                     FORMATS.iter().position(|name| Some(name.as_bytes()) == column.bytes(row));
-                member(&library.formats, index.unwrap_or(0))
+                member(&classes.formats, index.unwrap_or(0))
             }
             Shape::Partition => instance(
-                &library.record,
+                &classes.record,
                 &values::partition(py, &batch.file.partition, column, row)?,
             ),
             Shape::Summaries { .. } => values::list(py, column, row, |summaries, at| {
-                let items = library.summary.positions.iter().map(|position| match *position {
+                let items = classes.summary.positions.iter().map(|position| match *position {
                     Some(it) => {
                         values::plain(py, summary::FIELDS[it].shape, &summaries.fields()[it], at)
                     }
                     None => Ok(py.None().into_bound(py)),
                 });
-                instance(&library.summary.class, &values::collect(py, items)?)
+                instance(&classes.summary.class, &values::collect(py, items)?)
             }),
             shape => values::plain(py, shape, column, row),
         }
