@@ -19,9 +19,10 @@ fn field(name: &str, id: Option<i32>, data_type: DataType, nullable: bool) -> Ar
     ArrowField::new(name, data_type, nullable).with_metadata(HashMap::from_iter(id))
 }
 
-fn primitive_field(name: &str, id: Option<i32>, kind: Primitive, nullable: bool) -> ArrowField {
-    let data_type = match kind {
-        Primitive::Unknown | Primitive::Opaque => DataType::Null,
+/// The type that PyIceberg gives a table's column.
+pub fn arrow_type_of(kind: Primitive) -> DataType {
+    match kind {
+        Primitive::Unknown => DataType::Null,
         Primitive::Boolean => DataType::Boolean,
         Primitive::Int => DataType::Int32,
         Primitive::Long => DataType::Int64,
@@ -29,15 +30,25 @@ fn primitive_field(name: &str, id: Option<i32>, kind: Primitive, nullable: bool)
         Primitive::Double => DataType::Float64,
         Primitive::Date => DataType::Date32,
         Primitive::Time => DataType::Time64(TimeUnit::Microsecond),
-        Primitive::Timestamp { nanos, zoned } => {
-            let unit = if nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
-            DataType::Timestamp(unit, zoned.then(|| "UTC".into()))
-        }
-        Primitive::String => DataType::Utf8,
+        Primitive::Timestamp { nanos, zoned } => DataType::Timestamp(
+            if nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond },
+            zoned.then(|| "UTC".into()),
+        ),
+        Primitive::String => DataType::LargeUtf8,
         Primitive::Uuid => DataType::FixedSizeBinary(16),
         Primitive::Fixed(size) => DataType::FixedSizeBinary(size as i32),
-        Primitive::Binary => DataType::Binary,
+        // Geometries are such bytes.
+        Primitive::Binary | Primitive::Opaque => DataType::LargeBinary,
         Primitive::Decimal { precision, scale } => DataType::Decimal128(precision, scale as i8),
+    }
+}
+
+fn primitive_field(name: &str, id: Option<i32>, kind: Primitive, nullable: bool) -> ArrowField {
+    let data_type = match kind {
+        Primitive::Opaque => DataType::Null,
+        Primitive::String => DataType::Utf8,
+        Primitive::Binary => DataType::Binary,
+        other => arrow_type_of(other),
     };
     let mut field = field(name, id, data_type, nullable);
     if kind == Primitive::Uuid {
@@ -219,11 +230,11 @@ fn byte_array<T: ByteArrayType>(
 fn dictionary(strings: &ByteStrings, count: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
     let mut words = Vec::new();
     let key = |word| {
-        let known = words.iter().position(|known| *known == word);
-        if known.is_none() {
+        let place = words.iter().position(|known| *known == word).unwrap_or(words.len());
+        if place == words.len() {
             words.push(word);
         }
-        known.unwrap_or(words.len() - 1) as i32
+        place as i32
     };
     let keys =
         Int32Array::try_new((0..count).map(|row| strings.get(row)).map(key).collect(), nulls)?;

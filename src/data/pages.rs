@@ -21,6 +21,10 @@ use zstd::bulk::Decompressor;
 use super::input::Input;
 use crate::{Error, limits};
 
+/// In Thrift's compact protocol, a header begins with three integers, each after this byte: the
+/// page's type, its size, and its compressed size.
+pub const NEXT_INTEGER: u8 = 0x15;
+
 thread_local! {
     static ZSTD: RefCell<Decompressor<'static>> = RefCell::default();
 }
@@ -104,9 +108,7 @@ impl Read for Header {
     }
 }
 
-/// A header begins with the page's type and this size, as Thrift's compact integers.
 fn decompressed_size(header: &[u8]) -> Option<u64> {
-    const NEXT_INTEGER: u8 = 0x15;
     let [NEXT_INTEGER, _, NEXT_INTEGER, size @ ..] = header else { return None };
     let last = size.iter().take(5).position(|byte| byte & 0x80 == 0)?;
     Some(size[..=last].iter().rfold(0, |high, byte| high << 7 | u64::from(byte & 0x7f)) >> 1)

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::DataType;
 
+use crate::columns::arrow::arrow_type_of;
 use crate::spec::types::Primitive;
 
 /// The ids of the columns that the spec defines for every table.
@@ -111,27 +112,4 @@ impl Field {
 
 pub fn entries_field(key_and_value: arrow_schema::Fields) -> arrow_schema::FieldRef {
     Arc::new(arrow_schema::Field::new("entries", DataType::Struct(key_and_value), false))
-}
-
-pub fn arrow_type_of(kind: Primitive) -> DataType {
-    match kind {
-        Primitive::Unknown => DataType::Null,
-        Primitive::Boolean => DataType::Boolean,
-        Primitive::Int => DataType::Int32,
-        Primitive::Long => DataType::Int64,
-        Primitive::Float => DataType::Float32,
-        Primitive::Double => DataType::Float64,
-        Primitive::Date => DataType::Date32,
-        Primitive::Time => DataType::Time64(TimeUnit::Microsecond),
-        Primitive::Timestamp { nanos, zoned } => DataType::Timestamp(
-            if nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond },
-            zoned.then(|| "UTC".into()),
-        ),
-        Primitive::String => DataType::LargeUtf8,
-        Primitive::Uuid => DataType::FixedSizeBinary(16),
-        Primitive::Fixed(size) => DataType::FixedSizeBinary(size as i32),
-        // Geometries are such bytes.
-        Primitive::Binary | Primitive::Opaque => DataType::LargeBinary,
-        Primitive::Decimal { precision, scale } => DataType::Decimal128(precision, scale as i8),
-    }
 }

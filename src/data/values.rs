@@ -8,7 +8,7 @@ use arrow_array::*;
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
-use super::schema::arrow_type_of;
+use crate::columns::arrow::arrow_type_of;
 use crate::spec::datum::Datum;
 use crate::spec::types::Primitive;
 use crate::{Error, Result};

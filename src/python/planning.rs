@@ -67,6 +67,14 @@ struct MatchesReport {
     undecided: PathSet,
 }
 
+#[derive(IntoPyObject)]
+struct HitsReport {
+    by_position: PathSet,
+    by_equality: PathSet,
+    has_local_equalities: bool,
+    equality_ids: BTreeSet<i64>,
+}
+
 #[pyclass(frozen, module = "floeberg._native")]
 pub struct Scan {
     pub scan: Arc<planner::Scan>,
@@ -141,18 +149,14 @@ impl Scan {
         Ok(PruningReport { skipped_by_partition, skipped_by_statistics, columns })
     }
 
-    fn hits_by(
-        &self,
-        py: Python<'_>,
-        deletes: &Self,
-    ) -> PyResult<(PathSet, PathSet, bool, BTreeSet<i64>)> {
+    fn hits_by(&self, py: Python<'_>, deletes: &Self) -> PyResult<HitsReport> {
         let hits = detached(py, || self.scan.hits_by(&deletes.scan))?;
-        Ok((
-            hits.by_position.into(),
-            hits.by_equality.into(),
-            hits.has_local_equalities,
-            hits.equality_ids,
-        ))
+        Ok(HitsReport {
+            by_position: hits.by_position.into(),
+            by_equality: hits.by_equality.into(),
+            has_local_equalities: hits.has_local_equalities,
+            equality_ids: hits.equality_ids,
+        })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

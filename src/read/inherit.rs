@@ -6,25 +6,18 @@ use crate::spec::inheritance::Inheritance;
 use crate::{Error, Result};
 
 impl Inheritance {
-    /// From a function that gives the value at a position of the [`manifest_file`] table.
-    pub fn from_fields(mut get: impl FnMut(usize) -> Result<Option<i64>>) -> Result<Self> {
-        let mut entries = 0_i64;
-        for count in [
-            manifest_file::ADDED_FILES,
-            manifest_file::EXISTING_FILES,
-            manifest_file::DELETED_FILES,
-        ] {
-            entries = entries.saturating_add(get(count)?.unwrap_or(0).max(0));
+    pub fn of_list_row(rows: &Frame, row: usize) -> Self {
+        use manifest_file::*;
+        let get = |position: usize| rows[position].long(row);
+        let counts = [ADDED_FILES, EXISTING_FILES, DELETED_FILES].map(|it| get(it).unwrap_or(0));
+        Self {
+            length: get(LENGTH),
+            spec_id: get(SPEC_ID).map(|id| id as i32),
+            sequence_number: get(SEQUENCE_NUMBER).unwrap_or(0),
+            added_snapshot_id: get(ADDED_SNAPSHOT_ID),
+            first_row_id: get(FIRST_ROW_ID),
+            entries: counts.into_iter().map(|count| count.max(0)).sum(),
         }
-        let spec_id = get(manifest_file::SPEC_ID)?.map(i32::try_from).transpose();
-        Ok(Self {
-            length: get(manifest_file::LENGTH)?,
-            spec_id: spec_id.map_err(|_| Error::invalid("partition_spec_id is not an int"))?,
-            sequence_number: get(manifest_file::SEQUENCE_NUMBER)?.unwrap_or(0),
-            added_snapshot_id: get(manifest_file::ADDED_SNAPSHOT_ID)?,
-            first_row_id: get(manifest_file::FIRST_ROW_ID)?,
-            entries,
-        })
     }
 
     /// A file that is cut between blocks is valid Avro, so only the list can tell. Real writers

@@ -28,9 +28,8 @@ pub struct ManifestFile {
 }
 
 impl ManifestFile {
-    pub fn new(rows: Arc<Frame>, row: usize) -> Result<Self> {
-        let inheritance = Inheritance::from_fields(|position| Ok(rows[position].long(row)))?;
-        Ok(Self { rows, row, inheritance })
+    pub fn new(rows: Arc<Frame>, row: usize) -> Self {
+        Self { inheritance: Inheritance::of_list_row(&rows, row), rows, row }
     }
 
     pub fn location(&self) -> &str {
@@ -139,7 +138,7 @@ impl Manifests {
                 budget.keep(&batch, size_of::<ManifestFile>())?;
                 let rows = Arc::new(batch.rows);
                 for row in 0..rows.count {
-                    files.push(ManifestFile::new(rows.clone(), row)?);
+                    files.push(ManifestFile::new(rows.clone(), row));
                 }
             }
         }

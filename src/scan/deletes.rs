@@ -187,17 +187,39 @@ impl DeleteIndex {
     /// Whether a position delete or a vector may apply to a data file, and whether an equality
     /// delete does. The deletes may be of several snapshots, and so contradict each other.
     pub fn may_apply_to(&self, batch: &Batch, row: usize) -> (bool, bool) {
-        let path = batch.path(row);
         let sequence_number = sequence_number(&batch.rows, row);
-        let mut key = Vec::new();
-        let mut files = self.for_one_file(path).to_vec();
-        batch.partition_key(row, &mut key);
-        let partition = self.partitions.get(&key[..]);
+        let partition = self.partition_of(batch, row, &mut Vec::new());
+        let mut files = Vec::new();
+        self.add_position_deletes(batch.path(row), partition, sequence_number, &mut files);
+        (!files.is_empty(), self.scopes_with_newer(partition, sequence_number).next().is_some())
+    }
+
+    /// The number of an entry's partition, if that has a delete. `key` is room to work in.
+    fn partition_of(&self, batch: &Batch, row: usize, key: &mut Vec<u8>) -> Option<usize> {
+        batch.partition_key(row, key);
+        self.partitions.get(&key[..]).copied()
+    }
+
+    /// Adds all that name the data file or cover its path, even those that a vector has replaced.
+    fn add_position_deletes(
+        &self,
+        path: &[u8],
+        partition: Option<usize>,
+        sequence_number: i64,
+        files: &mut Vec<usize>,
+    ) {
+        files.extend(self.for_one_file(path));
         if let Some(partition) = partition {
-            self.by_partition[*partition].find(path, sequence_number, &mut files);
+            self.by_partition[partition].find(path, sequence_number, files);
         }
-        let mut scopes = [0].into_iter().chain(partition.map(|it| it + 1));
-        (!files.is_empty(), scopes.any(|scope| !self.newer(scope, sequence_number).is_empty()))
+    }
+
+    fn scopes_with_newer(
+        &self,
+        partition: Option<usize>,
+        sequence_number: i64,
+    ) -> impl Iterator<Item = usize> {
+        scopes_of(partition).filter(move |scope| !self.newer(*scope, sequence_number).is_empty())
     }
 
     pub fn find(&self, batch: &Batch, row: usize, applying: &mut Applying) -> Result<()> {
@@ -209,8 +231,7 @@ impl DeleteIndex {
         }
         let path = batch.path(row);
         let sequence_number = sequence_number(&batch.rows, row);
-        batch.partition_key(row, key);
-        let partition = self.partitions.get(&key[..]).copied();
+        let partition = self.partition_of(batch, row, key);
         let mut has_vector = false;
         for &number in self.for_one_file(path) {
             let file = &self.files[number];
@@ -241,10 +262,14 @@ impl DeleteIndex {
         } else if let Some(partition) = partition {
             self.by_partition[partition].find(path, sequence_number, found);
         }
-        let may_apply_to = |scope: &usize| !self.newer(*scope, sequence_number).is_empty();
-        scopes.extend([0].into_iter().chain(partition.map(|it| it + 1)).filter(may_apply_to));
+        scopes.extend(self.scopes_with_newer(partition, sequence_number));
         Ok(())
     }
+}
+
+/// The global scope, and that of the partition.
+fn scopes_of(partition: Option<usize>) -> impl Iterator<Item = usize> {
+    std::iter::once(0).chain(partition.map(|it| it + 1))
 }
 
 /// Tells which of an index's files may apply to any of the data files that it has been shown.
@@ -271,11 +296,8 @@ impl<'a> DeletesInUse<'a> {
         let path = batch.path(row);
         let sequence_number = sequence_number(&batch.rows, row);
         let partition = self.note_scopes(batch, row, sequence_number);
-        let (index, files) = (self.index, &mut self.found.files);
-        files.extend(index.for_one_file(path));
-        if let Some(partition) = partition {
-            index.by_partition[partition].find(path, sequence_number, files);
-        }
+        let files = &mut self.found.files;
+        self.index.add_position_deletes(path, partition, sequence_number, files);
         files.drain(..).for_each(|file| self.is_used[file] = true);
     }
 
@@ -287,9 +309,8 @@ impl<'a> DeletesInUse<'a> {
         row: usize,
         sequence_number: i64,
     ) -> Option<usize> {
-        batch.partition_key(row, &mut self.found.key);
-        let partition = self.index.partitions.get(&self.found.key[..]).copied();
-        for scope in [0].into_iter().chain(partition.map(|it| it + 1)) {
+        let partition = self.index.partition_of(batch, row, &mut self.found.key);
+        for scope in scopes_of(partition) {
             self.oldest[scope] = self.oldest[scope].min(sequence_number);
         }
         partition

@@ -240,6 +240,6 @@ impl NewManifest {
         row[KEY_METADATA].push(None)?;
         row[FIRST_ROW_ID].push(None)?;
         row.count = 1;
-        ManifestFile::new(Arc::new(row), 0)
+        Ok(ManifestFile::new(Arc::new(row), 0))
     }
 }

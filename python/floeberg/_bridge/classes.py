@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyiceberg.manifest as stock
-from pyiceberg.typedef import Record
+from pyiceberg.typedef import Record, TableVersion
 from pyiceberg.types import NestedField
 
 from floeberg import _native
@@ -23,10 +23,10 @@ class ClassArguments(NamedTuple):
     manifest_file: RecordLayout
     summary: RecordLayout
     # Each enum's members, in the order of their codes.
-    statuses: list[Any]
-    file_contents: list[Any]
-    manifest_contents: list[Any]
-    formats: dict[str, Any]
+    statuses: list[stock.ManifestEntryStatus]
+    file_contents: list[stock.DataFileContent]
+    manifest_contents: list[stock.ManifestContent]
+    formats: dict[str, stock.FileFormat]
 
 
 def values_of(record: Record) -> list[Any]:
@@ -42,7 +42,7 @@ def classes() -> _native.Classes:
 
 
 @lru_cache(maxsize=4)
-def _classes_for(data_file: type, version: Any) -> _native.Classes:
+def _classes_for(data_file: type, version: TableVersion) -> _native.Classes:
     def layout(cls: type, fields: Iterable[NestedField]) -> RecordLayout:
         return RecordLayout(cls, [field.field_id for field in fields])
 

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from typing import Any
 
 TESTED_VERSIONS = ("0.10", "0.11", "0.12")
 
@@ -47,6 +46,7 @@ def has_row_lineage() -> bool:
     return _is_at_least(0, 12)
 
 
-def plans_on_server(scan: Any) -> bool:
+def plans_on_server(scan: object) -> bool:
     """Before 0.11 no scan does."""
-    return bool(getattr(scan, "_should_use_server_side_planning", bool)())
+    asks_the_server = getattr(scan, "_should_use_server_side_planning", None)
+    return asks_the_server is not None and bool(asks_the_server())

@@ -51,6 +51,11 @@ def field_of(field: t.NestedField, *, for_writing: bool = False) -> Field:
     )
 
 
+def fields_to_write(metadata: TableMetadata, more: Sequence[t.NestedField] = ()) -> list[Field]:
+    """The table's columns and then `more`, each with its write default."""
+    return [field_of(it, for_writing=True) for it in (*metadata.schema().fields, *more)]
+
+
 def path_to(fields: Iterable[t.NestedField], field_id: int) -> list[t.NestedField]:
     """From a top-level field, through structs. It is empty if there is no such way."""
     for field in fields:

@@ -1,10 +1,15 @@
 """What entries inherit, from a list's row in whatever form the caller has it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from floeberg._bridge.types import Inheritance, Statuses
 from floeberg._native import LazyValues
+
+if TYPE_CHECKING:
+    from pyiceberg.typedef import Record
 
 _PLAIN = ("manifest_length", "partition_spec_id", "sequence_number", "added_snapshot_id")
 _COUNTS = ("added_files_count", "existing_files_count", "deleted_files_count")
@@ -33,9 +38,10 @@ def inheritance_from(manifest: Any) -> Inheritance:
     return Inheritance(length, spec_id, sequence_number or 0, snapshot_id, first_row_id, entries)
 
 
-def stored_number(record: Any, name: str) -> int | None:
+def stored_number(record: Record, name: str) -> int | None:
     """A field that floeberg read, even if PyIceberg's read version has no place for it."""
-    return record._data.stored_number(name) if isinstance(record._data, LazyValues) else None
+    values: object = record._data
+    return values.stored_number(name) if isinstance(values, LazyValues) else None
 
 
 def statuses(*, discard_deleted: bool) -> Statuses:

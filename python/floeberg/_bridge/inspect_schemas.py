@@ -47,7 +47,9 @@ _DETAILS = _span("record_count", "sort_order_id")
 _SUMMARY = pa.struct(
     [
         _required("contains_null", pa.bool_()),
-        *[("contains_nan", pa.bool_()), ("lower_bound", pa.string()), ("upper_bound", pa.string())],
+        ("contains_nan", pa.bool_()),
+        ("lower_bound", pa.string()),
+        ("upper_bound", pa.string()),
     ]
 )
 MANIFESTS = pa.schema(

@@ -62,7 +62,7 @@ def _of_same_transform(position: int, test: Test, derivation: Derivation) -> Par
 
 
 class _Projector:
-    def __init__(self, transform: Any, test: Test) -> None:
+    def __init__(self, transform: transforms.Transform[Any, Any], test: Test) -> None:
         self._transform = transform
         self._source = test.kind
         self._apply: Callable[[Any], Any] = transform.transform(test.field_type)

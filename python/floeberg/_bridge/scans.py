@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
@@ -15,6 +15,8 @@ from floeberg._bridge.projection import ProjectedFilter, project
 from floeberg._bridge.types import Partitioning, Statuses
 
 if TYPE_CHECKING:
+    from pyiceberg.io.pyarrow import ArrowScan
+    from pyiceberg.table import IncrementalAppendScan
     from typing_extensions import Unpack
 
 
@@ -75,12 +77,12 @@ def schemas_of(metadata: TableMetadata, snapshot_id: int | None) -> list[Schema]
     return [*shown, metadata.schema()]
 
 
-def snapshot_range(scan: Any) -> tuple[int | None, int]:
+def snapshot_range(scan: IncrementalAppendScan) -> tuple[int | None, int]:
     """Of an incremental scan: the snapshot before its first, and its last."""
     before, last = scan._validate_and_resolve_snapshots()
     return before, last
 
 
-def forget_bound_filter(arrow_scan: Any) -> None:
+def forget_bound_filter(arrow_scan: ArrowScan) -> None:
     """Then PyIceberg's own code fails on it, and cannot read by a wrong filter."""
     del arrow_scan._bound_row_filter

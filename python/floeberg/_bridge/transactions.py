@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table, Transaction
@@ -15,6 +15,7 @@ from pyiceberg.table.update import snapshot as stock
 
 from floeberg._bridge.patching import is_pyicebergs
 
+StockProducer: TypeAlias = "stock._SnapshotProducer[Any]"
 FastAppendFiles = stock._FastAppendFiles
 MergeAppendFiles = stock._MergeAppendFiles
 OverwriteFiles = stock._OverwriteFiles
@@ -34,7 +35,7 @@ class Staged(NamedTuple):
     updates: tuple[TableUpdate, ...] = ()
     requirements: tuple[TableRequirement, ...] = ()
     # Those that ran PyIceberg's own code. Before 0.12 it does not keep them.
-    producers: tuple[Any, ...] = ()
+    producers: tuple[StockProducer, ...] = ()
 
 
 def table_of(transaction: Transaction) -> Table:
@@ -100,15 +101,19 @@ def set_staged(
     transaction._snapshot_producers = list(staged.producers)
 
 
-def start_from_committed(producer: Any, staged: TableMetadata, committed: TableMetadata) -> None:
+def start_from_committed(
+    producer: StockProducer, staged: TableMetadata, committed: TableMetadata
+) -> None:
     """PyIceberg looks for conflicts since the snapshot that the first producer started from."""
     start = producer._starting_snapshot_id
-    while not committed.snapshot_by_id(start) and (snapshot := staged.snapshot_by_id(start)):
+    while start is not None and not committed.snapshot_by_id(start):
+        if (snapshot := staged.snapshot_by_id(start)) is None:
+            break
         start = snapshot.parent_snapshot_id
     producer._starting_snapshot_id = start
 
 
-def prepare_retry(transaction: Transaction, producers: Sequence[Any]) -> Staged:
+def prepare_retry(transaction: Transaction, producers: Sequence[StockProducer]) -> Staged:
     """Has PyIceberg validate these producers, and run them again, as before one of its retries.
 
     A subclass may add checks of its own to that, so it is called without producers too.
@@ -117,14 +122,16 @@ def prepare_retry(transaction: Transaction, producers: Sequence[Any]) -> Staged:
     held = transaction._updates
     set_staged(transaction, Staged(producers=tuple(producers)))
     try:
-        getattr(transaction, "_rebuild_snapshot_updates", tuple)()
+        # Before 0.12, PyIceberg has no retries.
+        if hasattr(transaction, "_rebuild_snapshot_updates"):
+            transaction._rebuild_snapshot_updates()
         return staged_in(transaction)
     finally:
         set_staged(transaction, before)
         transaction._updates = held
 
 
-def clean_up(producers: Iterable[Any], *, has_landed: bool) -> None:
+def clean_up(producers: Iterable[StockProducer], *, has_landed: bool) -> None:
     """Each deletes the files that it wrote in vain."""
     for producer in producers:
         if has_landed:
@@ -161,7 +168,7 @@ class Produced(NamedTuple):
     removed: set[DataFile]
 
 
-def produced_by(producer: Any) -> Produced:
+def produced_by(producer: StockProducer) -> Produced:
     return Produced(
         producer._operation,
         getattr(producer, "_isolation_operation", Operation.DELETE),

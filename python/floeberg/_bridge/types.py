@@ -131,6 +131,15 @@ class MatchesReport(TypedDict):
     undecided: PathSet
 
 
+class HitsReport(TypedDict):
+    """The data files that some deletes apply to. `src/scan/planner.rs` explains the rest."""
+
+    by_position: PathSet
+    by_equality: PathSet
+    has_local_equalities: bool
+    equality_ids: set[int]
+
+
 class Tally(TypedDict):
     """Of a manifest's entries. The counts are by status."""
 

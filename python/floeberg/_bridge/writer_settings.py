@@ -12,7 +12,7 @@ from pyiceberg.transforms import UnknownTransform
 from pyiceberg.types import NestedField
 
 from floeberg._bridge import properties, types
-from floeberg._bridge.fields import field_of, path_to
+from floeberg._bridge.fields import fields_to_write, path_to
 from floeberg._bridge.metadata import partition_fields
 
 # Of rows that wait to be sorted or encoded.
@@ -31,7 +31,7 @@ def writer_settings(
     parquet = parquet_settings(metadata)
     parquet.metrics.update({it.field_id: "full" for it in more})
     return types.WriterSettings(
-        [field_of(it, for_writing=True) for it in (*metadata.schema().fields, *more)],
+        fields_to_write(metadata, more),
         target_spec(metadata),
         [
             types.SortField(
@@ -42,10 +42,14 @@ def writer_settings(
             for it in order.fields
         ],
         next(same, None),
-        max(properties.FILE_BYTES.of(metadata), 1),
+        target_file_bytes(metadata),
         HELD_BYTES,
         parquet,
     )
+
+
+def target_file_bytes(metadata: TableMetadata) -> int:
+    return max(properties.FILE_BYTES.of(metadata), 1)
 
 
 def table_order(metadata: TableMetadata) -> SortOrder:

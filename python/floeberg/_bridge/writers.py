@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import weakref
-from typing import Any
+from collections.abc import Sequence
 
 import pyiceberg.manifest as stock
 from pyiceberg.io import OutputFile
@@ -42,7 +42,7 @@ class AvroOutput:
         finally:
             self.output_stream.close()
 
-    def write_block(self, records: list[Any]) -> None:
+    def write_block(self, records: Sequence[Record]) -> None:
         self.has_records = True
         for record in records:
             if self.encoder.append(record):
@@ -75,24 +75,25 @@ def _header_facts(schema_json: str, fields_json: str) -> tuple[int, list[Partiti
     ]
 
 
-def add_directly(writer: Any, entry: stock.ManifestEntry) -> bool:
+def add_directly(writer: stock.ManifestWriter, entry: stock.ManifestEntry) -> bool:
     """PyIceberg's way to a new entry takes as long as encoding it. This skips it, if it may.
 
     The first entry goes that way all the same, since PyIceberg refuses a writer that counts none.
     """
-    output, number = writer._writer, entry.sequence_number
+    output: object = writer._writer
+    number = entry.sequence_number
     is_plain = type(writer) in (stock.ManifestWriterV1, stock.ManifestWriterV2)
     if not is_plain or writer.closed or type(output) is not AvroOutput or not output.has_records:
         return False
     if "to_manifest_file" not in vars(writer):
         # From here on PyIceberg's counts are short, and the writer may outlive `uninstall()`.
-        writer.to_manifest_file = functools.partial(list_row, weakref.proxy(writer))
+        vars(writer)["to_manifest_file"] = functools.partial(list_row, weakref.proxy(writer))
     number = None if number == stock.UNASSIGNED_SEQ else number
     output.write_block([Record(_ADDED, writer._snapshot_id, number, None, entry.data_file)])
     return True
 
 
-def list_row(writer: Any) -> stock.ManifestFile | None:
+def list_row(writer: stock.ManifestWriter) -> stock.ManifestFile | None:
     """None if floeberg has not written the manifest."""
     if not isinstance(output := getattr(writer, "_writer", None), AvroOutput):
         return None
@@ -118,9 +119,9 @@ def list_row(writer: Any) -> stock.ManifestFile | None:
     )
 
 
-def open_list(writer: Any) -> None:
+def open_list(writer: stock.ManifestListWriter) -> None:
     form = Format("list", int(writer._meta["format-version"]))
-    writer._writer = AvroOutput(writer._output_file, form, writer._meta).__enter__()
+    vars(writer)["_writer"] = AvroOutput(writer._output_file, form, writer._meta).__enter__()
 
 
 def add_to_list(writer: stock.ManifestListWriter, manifests: list[stock.ManifestFile]) -> None:

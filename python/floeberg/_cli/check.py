@@ -182,6 +182,12 @@ def _entries(manifest: stock.ManifestFile, table: Table) -> list[stock.ManifestE
     return manifest.fetch_manifest_entry(table.io, discard_deleted=False)
 
 
+def _verdict(step: Step) -> str:
+    if step.differences:
+        return f"{step.differences:,} different"
+    return "explained" if step.explained else "same"
+
+
 def report(steps: list[Step]) -> None:
     rows = (
         [
@@ -189,11 +195,7 @@ def report(steps: list[Step]) -> None:
             f"{step.items:,}",
             f"{1e3 * step.stock_seconds:,.1f} ms",
             f"{1e3 * step.floeberg_seconds:,.1f} ms",
-            f"{step.differences:,} different"
-            if step.differences
-            else "explained"
-            if step.explained
-            else "same",
+            _verdict(step),
         ]
         for step in steps
     )

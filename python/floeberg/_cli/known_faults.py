@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 from pyiceberg.expressions import BooleanExpression
 from pyiceberg.io.pyarrow import ArrowScan
-from pyiceberg.manifest import DataFile, ManifestEntry
+from pyiceberg.manifest import DataFile, ManifestEntry, ManifestEntryStatus
 from pyiceberg.table import FileScanTask, Table
 from pyiceberg.typedef import Record
 
@@ -39,7 +39,7 @@ class PlanJudge:
         self._table = table
         self._row_filter = row_filter
         self._entries: dict[str, list[ManifestEntry]] = {}
-        for entry in (it for it in entries if it.status != 2):
+        for entry in (it for it in entries if it.status != ManifestEntryStatus.DELETED):
             self._entries.setdefault(entry.data_file.file_path, []).append(entry)
 
     def cause(self, theirs: FileScanTask | None, ours: FileScanTask | None) -> str | None:

@@ -136,7 +136,12 @@ def rewrite_command(settings: Settings, table: str, branch: str, dry_run: bool) 
 @_yes
 @click.pass_obj
 def expire_command(
-    settings: Settings, /, table: str, older_than: Any, retain_last: int | None, **how: bool
+    settings: Settings,
+    /,
+    table: str,
+    older_than: timedelta | datetime | None,
+    retain_last: int | None,
+    **how: bool,
 ) -> None:
     """Remove old snapshots, and delete the files that only they reached."""
 
@@ -153,7 +158,9 @@ def expire_command(
 @_dry_run
 @_yes
 @click.pass_obj
-def orphans_command(settings: Settings, /, table: str, older_than: Any, **how: bool) -> None:
+def orphans_command(
+    settings: Settings, /, table: str, older_than: timedelta | datetime | None, **how: bool
+) -> None:
     """Delete old files under the table's location that nothing reaches."""
 
     def plan(loaded: Table) -> _Job:
@@ -218,8 +225,11 @@ def _text(report: Report) -> str:
         return str(report)
     paths = pa.table(report.files)["path"]
     shown = [f"  {output.printable(path)}" for path in paths[:_PATHS_SHOWN].to_pylist()]
-    rest = [f"  and {len(paths) - len(shown):,} more"] * (len(paths) > len(shown))
-    return "\n".join([str(report), *(["It would delete:"] if shown else []), *shown, *rest])
+    if not shown:
+        return str(report)
+    if len(paths) > len(shown):
+        shown.append(f"  and {len(paths) - len(shown):,} more")
+    return "\n".join([str(report), "It would delete:", *shown])
 
 
 def _report(settings: Settings, report: Report) -> None:

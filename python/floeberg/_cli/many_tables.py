@@ -23,15 +23,18 @@ def maintain_tables(
     for name, outcome in _outcomes(settings.load_catalog(), names, dry_run=dry_run):
         result = outcome if isinstance(outcome, MaintenanceResult) else None
         error = _error_of(outcome)
-        results += [result] if result else []
-        failures += error is not None
+        if result:
+            results.append(result)
+        if error:
+            failures += 1
         if settings.output == "json":
             output.json_lines(
                 [output.plain({"table": name, "error": error, **_figures(result)})], sys.stdout
             )
             continue
         lines = str(result).splitlines() if result else []
-        lines += [f"failed: {error}"] if error else []
+        if error:
+            lines.append(f"failed: {error}")
         click.echo("\n  ".join([printable(name), *lines]), err=to_stderr)
     click.echo(
         _summary(results, failures, dry_run=dry_run), err=to_stderr or settings.output == "json"

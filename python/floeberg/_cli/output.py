@@ -8,7 +8,6 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
@@ -57,7 +56,9 @@ def watching(prefix: str = "") -> Iterator[Callable[[str], Callable[[int, int], 
         yield watch
 
 
-def counted(batches: Iterable[Any], progress: Progress, task: TaskID) -> Iterator[Any]:
+def counted(
+    batches: Iterable[pa.RecordBatch], progress: Progress, task: TaskID
+) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         yield batch
         progress.advance(task, len(batch))
@@ -112,7 +113,8 @@ def outline(rows: Iterable[Row], file: TextIO) -> None:
     for number, row in enumerate(rows):
         present = {name: value for name, value in row.items() if value is not None}
         width = max(map(len, present), default=0)
-        file.write("\n" * (number > 0))
+        if number > 0:
+            file.write("\n")
         file.writelines(f"{name:{width}}  {_cell(value)}\n" for name, value in present.items())
 
 
@@ -146,7 +148,9 @@ def _is_too_wide(table: Table, file: TextIO) -> bool:
     return Console(width=_ANY_WIDTH).measure(table).maximum > _console(file).width
 
 
-def write_batches(schema: pa.Schema, batches: Iterable[Any], form: str, to: Path | None) -> None:
+def write_batches(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], form: str, to: Path | None
+) -> None:
     if to is None:
         _write_text(schema, batches, form, sys.stdout)
         return
@@ -160,7 +164,7 @@ def write_batches(schema: pa.Schema, batches: Iterable[Any], form: str, to: Path
                 _write_text(schema, batches, form, file)
 
 
-@contextmanager
+@contextlib.contextmanager
 def _appearing_whole(to: Path) -> Iterator[Path]:
     """Where to write, so that a failure leaves no part of a file. A pipe cannot wait for that."""
     if to.exists() and not to.is_file():
@@ -177,7 +181,9 @@ def _appearing_whole(to: Path) -> Iterator[Path]:
         partial.replace(target)
 
 
-def _write_text(schema: pa.Schema, batches: Iterable[Any], form: str, file: TextIO) -> None:
+def _write_text(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], form: str, file: TextIO
+) -> None:
     pages = (
         records(batch.slice(start, _PAGE_ROWS))
         for batch in batches

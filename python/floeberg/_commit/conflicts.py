@@ -107,11 +107,15 @@ class _Landed:
         own = select(self._view.metadata, manifests_of(self._view.store, [self._head]), paths=paths)
         deletes = self.written(_ADDING_DELETES, "live", None)
         expected = self._change.expectations
-        by_position, by_equality, has_local, compared = own.hits_by(deletes)
+        hits = own.hits_by(deletes)
+        by_equality = hits["by_equality"]
         if self._change.data_sequence_number is not None:
-            by_equality = NO_PATHS if compared <= expected.written_fields else by_equality
-            by_equality |= expected.moved if has_local else NO_PATHS
-        return (by_position | by_equality).sorted()
+            # The new files keep their number, so equality deletes apply to them as they did.
+            if hits["equality_ids"] <= expected.written_fields:
+                by_equality = NO_PATHS
+            if hits["has_local_equalities"]:
+                by_equality |= expected.moved
+        return (hits["by_position"] | by_equality).sorted()
 
     def has_given_ids(self) -> bool:
         return any(getattr(it, "added_rows", None) for it in self.snapshots)

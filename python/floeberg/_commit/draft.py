@@ -92,7 +92,8 @@ class Draft:
     def requirements(self) -> list[TableRequirement]:
         """What the catalog must find, for the updates to mean there what they mean here."""
         changes = (change for step in self.steps for change in step.changes)
-        branches = {it.target.branch or MAIN if self.base.snapshots else MAIN for it in changes}
+        # PyIceberg's check refuses any other ref of an empty table, so main stands for all.
+        branches = {(it.target.branch or MAIN) if self.base.snapshots else MAIN for it in changes}
         # One that does not hold in `base` is about an earlier step, whose requirements cover it.
         given = (
             it for step in self.steps for it in step.requirements if updates.holds(it, self.base)

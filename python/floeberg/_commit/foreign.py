@@ -5,20 +5,19 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update import AddSnapshotUpdate, RemoveSnapshotsUpdate, TableUpdate
 
-from floeberg._bridge.transactions import Staged
+from floeberg._bridge.transactions import Staged, StockProducer
 from floeberg._commit import updates
 from floeberg._commit.change import Step, View
 from floeberg._commit.draft import Draft
 from floeberg._commit.removal import StillUnused
 
 # Gives the step of one of PyIceberg's producers, with the updates that it has made.
-Produced = Callable[[Any, View, tuple[TableUpdate, ...]], Step]
+Produced = Callable[[StockProducer, View, tuple[TableUpdate, ...]], Step]
 
 
 def with_staged(table: Table, draft: Draft, new: Staged, produced: Produced) -> Draft:
@@ -55,9 +54,11 @@ def _moved_refs(staged: tuple[TableUpdate, ...]) -> set[str]:
     return {it.ref_name for it in staged if isinstance(it, updates.REF_UPDATES)}
 
 
-def _groups(new: Staged) -> Iterator[tuple[tuple[TableUpdate, ...], Any]]:
+def _groups(new: Staged) -> Iterator[tuple[tuple[TableUpdate, ...], StockProducer | None]]:
     """A producer's snapshot, with that producer, and a removal of snapshots each stand alone."""
-    producers = {producer.snapshot_id: producer for producer in new.producers}
+    producers: dict[int | None, StockProducer] = {
+        producer.snapshot_id: producer for producer in new.producers
+    }
     plain: list[TableUpdate] = []
     pending = list(new.updates)
     while pending:

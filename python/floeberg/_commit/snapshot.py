@@ -78,7 +78,9 @@ def write_snapshot(change: Change, view: View) -> Snapshot:
         fields |= {"first-row-id": first_row_id, "added-rows": written["added_rows"]}
     _log.debug(
         "commit of snapshot %d: %s, %s; written in %.1f ms",
-        *(change.snapshot_id, change.operation.value, dict(commit.counts)),
+        change.snapshot_id,
+        change.operation.value,
+        dict(commit.counts),
         1e3 * (time.perf_counter() - started),
     )
     return Snapshot.model_validate(fields)

@@ -13,14 +13,13 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from pyiceberg.table import Table, Transaction
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update import TableUpdate
 
 from floeberg._bridge import transactions as stock
-from floeberg._bridge.transactions import Staged
+from floeberg._bridge.transactions import Staged, StockProducer
 from floeberg._commit import catalog, loop, updates
 from floeberg._commit.change import Step, View
 from floeberg._commit.draft import Draft
@@ -201,13 +200,13 @@ def _set_draft(transaction: Transaction, state: _State, draft: Draft) -> None:
 
 
 def _produced(
-    transaction: Transaction, producer: Any, view: View, made: tuple[TableUpdate, ...]
+    transaction: Transaction, producer: StockProducer, view: View, made: tuple[TableUpdate, ...]
 ) -> Step:
     stock.start_from_committed(producer, view.metadata, view.committed)
     return Step(updates=made, redo=functools.partial(_produce_again, transaction, producer))
 
 
-def _produce_again(transaction: Transaction, producer: Any, view: View) -> Step:
+def _produce_again(transaction: Transaction, producer: StockProducer, view: View) -> Step:
     view.store.uploads.flush()
     with lending(transaction, view.metadata):
         made = stock.prepare_retry(transaction, [producer]).updates

@@ -57,9 +57,8 @@ def updated(
     if base_location:
         entry = {"metadata-file": base_location, "timestamp-ms": base.last_updated_ms}
         kept = max(properties.METADATA_FILES_KEPT.of(rest or base), 1)
-        fields["metadata_log"] = [*base.metadata_log, MetadataLogEntry.model_validate(entry)][
-            -kept:
-        ]
+        log = [*base.metadata_log, MetadataLogEntry.model_validate(entry)]
+        fields["metadata_log"] = log[-kept:]
     metadata: TableMetadata = _CLASSES[history.version].model_construct(**fields)
     return metadata
 

@@ -37,7 +37,7 @@ def transaction_metadata(_: Original, transaction: Transaction) -> TableMetadata
     return transactions.metadata_of(transaction)
 
 
-def stage(original: Original, transaction: Transaction, *args: Any, **kwargs: Any) -> Any:
+def stage(original: Original, transaction: Transaction, *args: Any, **kwargs: Any) -> object:
     with transactions.lock_of(transaction):
         return original(transaction, *args, **kwargs)
 
@@ -46,7 +46,9 @@ def commit_transaction(_: Original, transaction: Transaction) -> Table:
     return transactions.commit(transaction)
 
 
-def upgrade_table_version(original: Original, transaction: Transaction, format_version: int) -> Any:
+def upgrade_table_version(
+    original: Original, transaction: Transaction, format_version: int
+) -> object:
     if format_version != 3:
         return original(transaction, format_version)
     version3.check_supported(3)

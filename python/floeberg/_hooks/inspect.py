@@ -98,7 +98,7 @@ def _manifests(table: Table, snapshots: list[Snapshot], schema: pa.Schema) -> pa
     rows = pa.Table.from_pylist(
         [_manifest_row(it, renderers(it["partition_spec_id"])) for it in stored], schema
     )
-    parts = [schema.empty_table()]
+    parts = []
     for snapshot in snapshots:
         if snapshot.manifest_list not in listed["places"]:
             check_may_be_empty(snapshot)
@@ -107,7 +107,7 @@ def _manifests(table: Table, snapshots: list[Snapshot], schema: pa.Schema) -> pa
         if (at := schema.get_field_index("reference_snapshot_id")) >= 0:
             part = part.set_column(at, schema.field(at), pa.repeat(snapshot.snapshot_id, len(part)))
         parts.append(part)
-    return pa.concat_tables(parts[1:] or parts)
+    return pa.concat_tables(parts) if parts else schema.empty_table()
 
 
 def _table(stream: _native.ArrowStream) -> pa.Table:

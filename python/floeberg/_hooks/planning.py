@@ -1,30 +1,27 @@
 """Scan planning, to PyIceberg's tasks."""
 
-from typing import Any
-
 from pyiceberg.table import DataScan, FileScanTask
 
 from floeberg._bridge import compat
 from floeberg._bridge.classes import classes
 from floeberg._bridge.hooks import Original
-from floeberg._operations.plan import Plan, plan_of
+from floeberg._operations.plan import Plan, Scan, plan_of
 
 
-def plan_files(_: Original, scan: DataScan) -> list[Any]:
+def plan_files(_: Original, scan: DataScan) -> list[FileScanTask]:
     if scan.snapshot() is None:
         return []
     return _tasks(plan_of(scan))
 
 
-def plan_appended_files(_: Original, scan: Any) -> list[Any]:
+def plan_appended_files(_: Original, scan: Scan) -> list[FileScanTask]:
     return _tasks(plan_of(scan))
 
 
-def _tasks(plan: Plan) -> list[Any]:
+def _tasks(plan: Plan) -> list[FileScanTask]:
     tasks = plan.native.tasks(classes(), FileScanTask, plan.row_filter.residual)
     plan.log(f"{len(tasks)} kept")
     if compat.tasks_have_ranges():
         for task in tasks:
-            task.start = 0
-            task.length = task.file.file_size_in_bytes
+            vars(task).update(start=0, length=task.file.file_size_in_bytes)
     return tasks

@@ -21,7 +21,7 @@ def read_manifest_list(_: Original, input_file: InputFile) -> Iterator[ManifestF
     return iter(list(ours.read_manifest_list(input_file)))
 
 
-def snapshot_manifests(original: Original, snapshot: Snapshot, io: FileIO) -> Any:
+def snapshot_manifests(original: Original, snapshot: Snapshot, io: FileIO) -> object:
     if not (manifests := original(snapshot, io)):
         check_may_be_empty(snapshot)
     return manifests

@@ -1,7 +1,5 @@
 """PyIceberg's writers of manifests and lists, for programs that call them."""
 
-from typing import Any
-
 from pyiceberg.manifest import ManifestEntry, ManifestFile, ManifestListWriter, ManifestWriter
 
 from floeberg._bridge import writers
@@ -12,11 +10,11 @@ def write_manifest(_: Original, writer: ManifestWriter) -> writers.AvroOutput:
     return writers.manifest_output(writer)
 
 
-def add_entry(original: Original, writer: ManifestWriter, entry: ManifestEntry) -> Any:
+def add_entry(original: Original, writer: ManifestWriter, entry: ManifestEntry) -> object:
     return writer if writers.add_directly(writer, entry) else original(writer, entry)
 
 
-def summarise_partitions(original: Original, writer: ManifestWriter) -> Any:
+def summarise_partitions(original: Original, writer: ManifestWriter) -> object:
     return writers.list_row(writer) or original(writer)
 
 

@@ -101,9 +101,8 @@ def _plan(table: Table, options: Options) -> CompactionPlan:
     )
     dangling = 0
     if manifests.has_deletes:
-        dangling = _native.count_files(select(metadata, manifests), 0, None)[
-            "dangling_delete_files"
-        ]
+        counts = _native.count_files(select(metadata, manifests), 0, None)
+        dangling = counts["dangling_delete_files"]
     awaits_ids = metadata.format_version >= 3 and any(map(_lacks_ids, groups))
     return CompactionPlan(
         options, change, Job.of(metadata, table.io, order), groups, dangling, awaits_ids
@@ -263,7 +262,9 @@ def _result(
     dry_run: bool,
 ) -> CompactionResult:
     files = [
-        (number, it.path, it.size) for number, group in enumerate(groups) for it in group.task.files
+        {"group": number, "path": file.path, "bytes": file.size}
+        for number, group in enumerate(groups)
+        for file in group.task.files
     ]
     return CompactionResult(
         groups=len(groups),
@@ -276,6 +277,6 @@ def _result(
         groups_left_out=len(left_out),
         changed_files=tuple(left_out),
         snapshot_ids=tuple(snapshot_ids),
-        files=stream_of(pa.table(list(zip(*files, strict=True)) or [()] * 3, _FILES)),
+        files=stream_of(pa.Table.from_pylist(files, _FILES)),
         dry_run=dry_run,
     )

@@ -41,8 +41,7 @@ def describe_files(metadata: TableMetadata, store: Store, paths: Sequence[str]) 
 
 def _ends(store: Store, locations: Sequence[str]) -> Iterator[str | tuple[bytes, int]]:
     """Each file's local path, or else its size after its last bytes."""
-    is_plain = store.reads_local_files
-    paths = [_native.local_path(it) if is_plain else None for it in locations]
+    paths = list(map(store.local_path, locations))
     remote = (store.io.new_input(it) for it, path in zip(locations, paths, strict=True) if not path)
     fetched = in_order(_fetch_end, remote)
     return (path or next(fetched) for path in paths)
@@ -54,9 +53,8 @@ def _fetch_end(file: InputFile) -> tuple[bytes, int]:
         size = stream.tell()
         stream.seek(max(size - _END_BYTES, 0))
         end = stream.read()
-        if end.endswith(b"PAR1") and (needed := int.from_bytes(end[-8:-4], "little") + 8) > len(
-            end
-        ):
+        needed = int.from_bytes(end[-8:-4], "little") + 8
+        if end.endswith(b"PAR1") and needed > len(end):
             stream.seek(max(size - needed, 0))
             end = stream.read()
         return end, size

@@ -25,7 +25,7 @@ from floeberg._commit.removal import StillUnused
 from floeberg._operations import guards
 from floeberg._operations.journal import Journal, read_journal, remove_journal, write_journal
 from floeberg._operations.reach import named_files, read_lists, statistics_of, stream_of
-from floeberg._operations.retention import Outdated, Retention, outdated, reasons_to_keep
+from floeberg._operations.retention import Outdated, Retention, apply_retention
 from floeberg._results import ExpireResult
 from floeberg._storage.deleting import delete_files
 from floeberg._storage.store import existing
@@ -39,6 +39,7 @@ class ExpiryPlan(NamedTuple):
     table: Table
     retention: Retention
     outdated: Outdated
+    reasons_to_keep: dict[str, int]
     journal: Journal
     files: _native.Expired
     # The lists whose files have been taken out of `files`.
@@ -96,7 +97,7 @@ def _plan(table: Table, retention: Retention) -> ExpiryPlan:
 
 def _plan_with(table: Table, retention: Retention, unfinished: Journal) -> ExpiryPlan:
     metadata, io = table.metadata, table.io
-    going = outdated(metadata, retention)
+    going, reasons = apply_retention(metadata, retention)
     kept = [it for it in metadata.snapshots if it.snapshot_id not in going.snapshot_ids]
     lists = [it.manifest_list for it in metadata.snapshots if it.snapshot_id in going.snapshot_ids]
     statistics = {
@@ -117,7 +118,7 @@ def _plan_with(table: Table, retention: Retention, unfinished: Journal) -> Expir
         files.add_statistics(location, size)
     named = [it.path for it in statistics_of(metadata) if it.snapshot_id not in going.snapshot_ids]
     files.spare([*spared, *named], staying)
-    return ExpiryPlan(table, retention, going, journal, files, spared, any(unfinished))
+    return ExpiryPlan(table, retention, going, reasons, journal, files, spared, any(unfinished))
 
 
 def _commit(plan: ExpiryPlan) -> tuple[ExpiryPlan, Table]:
@@ -128,7 +129,7 @@ def _commit(plan: ExpiryPlan) -> tuple[ExpiryPlan, Table]:
 
     def step(view: View) -> Step:
         nonlocal plan
-        now = outdated(view.metadata, plan.retention)
+        now = apply_retention(view.metadata, plan.retention).outdated
         if not (plan.outdated.snapshot_ids <= now.snapshot_ids and plan.outdated.refs <= now.refs):
             pinned = copy.copy(handle)
             pinned.metadata = view.metadata
@@ -173,7 +174,7 @@ def _result(
     kinds = Counter({it["values"]: it["counts"] for it in counts})
     return ExpireResult(
         snapshots_expired=len(plan.outdated.snapshot_ids),
-        snapshots_kept=reasons_to_keep(plan.table.metadata, plan.retention),
+        snapshots_kept=plan.reasons_to_keep,
         refs_removed=tuple(sorted(plan.outdated.refs)),
         data_files=kinds["data"],
         delete_files=kinds["delete"],

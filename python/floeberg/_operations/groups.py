@@ -14,12 +14,11 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import SortOrder
 
 from floeberg import _native
-from floeberg._bridge import properties
 from floeberg._bridge.fields import lineage_columns
 from floeberg._bridge.filters import RowFilter, everything
 from floeberg._bridge.scans import select
 from floeberg._bridge.types import CompactionRules, DataFileRead
-from floeberg._bridge.writer_settings import writer_settings
+from floeberg._bridge.writer_settings import target_file_bytes, writer_settings
 from floeberg._operations.read import (
     ReadTask,
     RowReader,
@@ -75,7 +74,7 @@ class Output(NamedTuple):
 
 
 def _rules(metadata: TableMetadata, *, takes_all: bool, lists_files: bool) -> CompactionRules:
-    target_bytes = max(properties.FILE_BYTES.of(metadata), 1)
+    target_bytes = target_file_bytes(metadata)
     return CompactionRules(target_bytes, metadata.default_spec_id, takes_all, lists_files)
 
 

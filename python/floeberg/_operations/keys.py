@@ -12,7 +12,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import NestedField, StringType
 
 from floeberg import _native
-from floeberg._bridge.fields import field_of, path_to
+from floeberg._bridge.fields import fields_to_write, path_to
 from floeberg._bridge.filters import Comparison, Junction, Node, Operator, RowFilter, Test
 from floeberg._bridge.projection import ProjectedFilter
 from floeberg._bridge.types import value_type
@@ -24,7 +24,7 @@ _MOST_VALUES = 100_000
 
 def in_table_schema(rows: pa.RecordBatch, metadata: TableMetadata) -> pa.RecordBatch:
     """As they would be written."""
-    fields = [field_of(it, for_writing=True) for it in metadata.schema().fields]
+    fields = fields_to_write(metadata)
     return pa.RecordBatchReader.from_stream(_native.in_schema(fields, rows)).read_next_batch()
 
 

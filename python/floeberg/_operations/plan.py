@@ -5,8 +5,10 @@ from __future__ import annotations
 import itertools
 import logging
 import time
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from pyiceberg.table import DataScan
 from pyiceberg.table.snapshots import Operation, Snapshot
 from pyiceberg.types import strtobool
 
@@ -17,6 +19,12 @@ from floeberg._bridge.metadata import ancestors
 from floeberg._bridge.scans import Options, schemas_of, select, snapshot_range
 from floeberg._storage.manifests import manifests_of
 from floeberg._storage.store import Store
+
+if TYPE_CHECKING:
+    # Older versions lack it.
+    from pyiceberg.table import IncrementalAppendScan
+
+Scan: TypeAlias = "DataScan | IncrementalAppendScan"
 
 _log = logging.getLogger("floeberg")
 
@@ -31,43 +39,46 @@ class Plan(NamedTuple):
     started: float
 
     def log(self, outcome: str) -> None:
-        if _log.isEnabledFor(logging.DEBUG):
-            traffic, manifests = self.manifests.traffic, self.manifests
-            _log.debug(
-                "plan of %d files: %s, from %d of %d manifests; "
-                "%d bytes fetched, %d cache hits, %.1f ms",
-                *(manifests.data_files, outcome, self.native.manifest_count, len(manifests)),
-                *(
-                    traffic["bytes_fetched"],
-                    traffic["cache_hits"],
-                    1e3 * (time.perf_counter() - self.started),
-                ),
-            )
+        if not _log.isEnabledFor(logging.DEBUG):
+            return
+        manifests, traffic = self.manifests, self.manifests.traffic
+        _log.debug(
+            "plan of %d files: %s, from %d of %d manifests; "
+            "%d bytes fetched, %d cache hits, %.1f ms",
+            manifests.data_files,
+            outcome,
+            self.native.manifest_count,
+            len(manifests),
+            traffic["bytes_fetched"],
+            traffic["cache_hits"],
+            1e3 * (time.perf_counter() - self.started),
+        )
 
 
-def filter_of(scan: Any) -> RowFilter:
+def filter_of(scan: Scan) -> RowFilter:
     schemas = schemas_of(scan.table_metadata, getattr(scan, "snapshot_id", None))
     return bind(scan.row_filter, schemas, case_sensitive=scan.case_sensitive)
 
 
-def plan_of(scan: Any) -> Plan:
-    """Of a `DataScan` or an `IncrementalAppendScan`."""
+def plan_of(scan: Scan) -> Plan:
     started = time.perf_counter()
     row_filter = filter_of(scan)
     options = Options(
         include_empty_files=strtobool(scan.options.get("include_empty_files", "false"))
     )
-    if not hasattr(scan, "from_snapshot_id"):
+    snapshots: Sequence[Snapshot | None]
+    if isinstance(scan, DataScan):
         snapshots = [scan.snapshot()]
     else:
-        snapshots = [*(appends := _appends(scan))]
-        options.update({"statuses": "added", "snapshot_ids": [it.snapshot_id for it in appends]})
+        snapshots = appends = _appends(scan)
+        options["statuses"] = "added"
+        options["snapshot_ids"] = [it.snapshot_id for it in appends]
     manifests = manifests_of(Store(scan.io), snapshots, cached=True)
     native = select(scan.table_metadata, manifests, row_filter, **options)
     return Plan(row_filter, native, manifests, started)
 
 
-def _appends(scan: Any) -> list[Snapshot]:
+def _appends(scan: IncrementalAppendScan) -> list[Snapshot]:
     metadata = scan.table_metadata
     if (scan.from_snapshot_id, scan.to_snapshot_id, metadata.current_snapshot()) == (None,) * 3:
         return []

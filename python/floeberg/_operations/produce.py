@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from uuid import UUID
 
 from pyiceberg.expressions import AlwaysFalse, AlwaysTrue, BooleanExpression, Or
@@ -89,7 +89,7 @@ class Producer(_Base):
         self.added_for = view.metadata
         self.settings = _plain_attributes(self)
 
-    def append_data_file(self, data_file: DataFile) -> Any:
+    def append_data_file(self, data_file: DataFile) -> stock.StockProducer:
         if not stock.produced_by(self).added:
             self.added_for = transactions.view_of(self.transaction).metadata
         return super().append_data_file(data_file)

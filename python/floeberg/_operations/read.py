@@ -133,7 +133,7 @@ def table_of(batches: Iterable[pa.RecordBatch], schema: Schema) -> pa.Table:
 def _joined(tables: list[pa.Table], schema: Schema) -> pa.Table:
     """Each file's columns keep its own Arrow types, as far as those of all files go together."""
     if tables and all(it.schema == tables[0].schema for it in tables):
-        return pa.concat_tables(tables) if tables[1:] else tables[0]
+        return pa.concat_tables(tables) if len(tables) > 1 else tables[0]
     plain = schema_to_pyarrow(schema, include_field_ids=False)
     if not tables:
         # PyArrow's own way fails on a UUID in a struct.

@@ -24,16 +24,16 @@ class Retention(NamedTuple):
     retain_last: int | None = None
 
 
-def outdated(metadata: TableMetadata, retention: Retention) -> Outdated:
+class Selection(NamedTuple):
+    outdated: Outdated
+    # Each rule that keeps snapshots, with their number. A snapshot counts for one rule.
+    reasons_to_keep: dict[str, int]
+
+
+def apply_retention(metadata: TableMetadata, retention: Retention) -> Selection:
     kept, old_refs = _apply_rules(metadata, retention)
-    return Outdated(
-        frozenset({it.snapshot_id for it in metadata.snapshots} - kept.keys()), old_refs
-    )
-
-
-def reasons_to_keep(metadata: TableMetadata, retention: Retention) -> dict[str, int]:
-    """Each rule that keeps snapshots, with their number. A snapshot counts for one rule."""
-    return dict(Counter(_apply_rules(metadata, retention)[0].values()))
+    going = frozenset(it.snapshot_id for it in metadata.snapshots if it.snapshot_id not in kept)
+    return Selection(Outdated(going, old_refs), dict(Counter(kept.values())))
 
 
 class _Rule(NamedTuple):

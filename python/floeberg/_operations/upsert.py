@@ -21,7 +21,7 @@ from pyiceberg.types import NestedField
 
 from floeberg import _native
 from floeberg._bridge import properties
-from floeberg._bridge.fields import POSITION, field_of, lineage_columns
+from floeberg._bridge.fields import POSITION, fields_to_write, lineage_columns
 from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.writer_settings import writer_settings
 from floeberg._commit.change import Change, Expectations, Step, Target, View
@@ -105,7 +105,7 @@ def _source_of(
     metadata: TableMetadata, rows: pa.Table, key: list[NestedField]
 ) -> tuple[_native.Upsert, RowFilter]:
     check_rows(metadata, rows)
-    fields = [field_of(it, for_writing=True) for it in metadata.schema().fields]
+    fields = fields_to_write(metadata)
     source = _native.Upsert(fields, [it.field_id for it in key], rows.to_batches())
     keys = source.keys()
     with_keys = key_filter(keys and pa.RecordBatchReader.from_stream(keys).read_all(), key)

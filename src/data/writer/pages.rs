@@ -14,10 +14,9 @@ use parquet::errors::{ParquetError, Result};
 use zstd::bulk::Compressor;
 
 use crate::avro::writer::put_long;
+use crate::data::pages::NEXT_INTEGER;
 
-/// In Thrift's compact protocol, a header begins with three integers: the page's type, its size,
-/// and its compressed size.
-const NEXT_INTEGER: u8 = 0x15;
+/// The page's type, as its header stores it.
 const DICTIONARY_PAGE: u8 = 4;
 
 thread_local! {

@@ -15,9 +15,10 @@ use arrow_select::take::take;
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::{Type, TypePtr};
 
+use crate::columns::arrow::arrow_type_of;
 use crate::data::layout::{ID_KEYS, Stored, children_of};
 use crate::data::projection::project;
-use crate::data::schema::{Field, Kind, arrow_type_of, entries_field};
+use crate::data::schema::{Field, Kind, entries_field};
 use crate::data::values::converted;
 use crate::spec::types::Primitive;
 use crate::write::format::decimal_size;
