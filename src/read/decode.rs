@@ -227,28 +227,17 @@ fn drop_repeated_keys(map: &mut Column) -> Result<()> {
 }
 
 /// Reads all pairs, since a key may come again, and keeps those of the `wanted` keys.
-///
-/// Filters mostly name early columns. `length` tells from its first bytes how long a pair with a
-/// one-byte key is, if it can, so that those after them are passed without being decoded.
 #[inline(always)]
 fn read_wanted_pairs<'a, T>(
     cursor: &mut Cursor<'a>,
     count: usize,
     wanted: &[i32],
     read: impl Fn(&mut Cursor<'a>) -> Result<T>,
-    length: impl Fn([u8; 8]) -> Option<usize>,
     mut keep: impl FnMut(i32, T),
 ) -> Result<()> {
     let least = wanted.first().unwrap_or(&0);
     let greatest = wanted.last().unwrap_or(&0);
     for _ in 0..count {
-        if let Some(start @ [key @ 0..0x80, ..]) = cursor.rest().first_chunk::<8>().copied()
-            && i32::from(key >> 1) > *greatest
-            && let Some(length) = length(start)
-        {
-            cursor.take(length)?;
-            continue;
-        }
         let key = cursor.int()?;
         let value = read(cursor)?;
         if key <= *greatest && key >= *least && wanted.binary_search(&key).is_ok() {
@@ -267,11 +256,7 @@ fn read_counts<'a>(
     read_map(map, cursor, |cursor, count, keys, values| {
         let Values::Long(values) = values else { return Err(mismatch()) };
         if let Some(wanted) = wanted {
-            let length = |start| {
-                let last_bytes = !u64::from_le_bytes(start) & 0x8080_8080_8080_8000;
-                (last_bytes != 0).then(|| last_bytes.trailing_zeros() as usize / 8 + 1)
-            };
-            return read_wanted_pairs(cursor, count, wanted, Cursor::long, length, |key, value| {
+            return read_wanted_pairs(cursor, count, wanted, Cursor::long, |key, value| {
                 keys.push(key);
                 values.push(value);
             });
@@ -293,8 +278,6 @@ fn read_bounds<'a>(
     read_map(map, cursor, |cursor, count, keys, values| {
         let Values::Bytes(values) = values else { return Err(mismatch()) };
         if let Some(wanted) = wanted {
-            let length =
-                |[_, size, ..]: [u8; 8]| (size & 0x81 == 0).then_some(2 + usize::from(size / 2));
             return read_wanted_pairs(
                 cursor,
                 count,
