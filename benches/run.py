@@ -71,6 +71,7 @@ SUITE = {
     "entries": (w.inspecting("entries", 50, 30), MAIN),
     "partitions": (w.inspecting("partitions", 40, 15), MAIN | pick("many partitions")),
     "write": (w.write, pick("spark", "wide", "tiny", "null", "snappy", "zstandard")),
+    "write-again": (w.write_again, pick("spark", "wide")),
     "commit": (commits.rewriting, {"10 manifests": Shape(10, 1000, layout="entry")}),
     "append": (commits.small_append, {"10 snapshots": Rows(10, 10, 10)} | HISTORY | LONG_HISTORY),
     "s3-append": (commits.append_on_s3, HISTORY),

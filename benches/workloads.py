@@ -1,6 +1,7 @@
 """What is timed. Each workload takes a shape's name and the shape, and yields rows."""
 
 import hashlib
+import itertools
 import os
 import re
 import subprocess
@@ -270,13 +271,28 @@ def inspecting(method, usual, wide):
 
 
 def write(name, shape):
-    """One manifest of up to 10,000 entries whose values are all Python's, as in an append."""
+    """Entries whose values are all Python's, as in an append."""
     table = shapes.table(shape)
     entries = fetch_all(table, manifests_of(table)[: max(10_000 // shape.entries, 1)])
     for entry in entries:
         entry.data_file._data = [
             dict(it) if isinstance(it, Mapping) else it for it in entry.data_file
         ]
+    return _write("writing a manifest", name, shape, entries)
+
+
+def write_again(name, shape):
+    """Entries as stock has read them."""
+    table = shapes.table(shape)
+    manifests = manifests_of(table)[: max(10_000 // shape.entries, 1)]
+    entries = [entry for it in manifests for entry in it.fetch_manifest_entry(table.io)]
+    work = "writing a manifest, from entries that stock read"
+    return itertools.islice(_write(work, name, shape, entries), 1)
+
+
+def _write(work, name, shape, entries):
+    """One manifest of up to 10,000 entries, and then its size."""
+    table = shapes.table(shape)
     sizes = []
     with tempfile.TemporaryDirectory() as folder:
 
@@ -293,10 +309,10 @@ def write(name, shape):
             sizes.append((manifest.manifest_length / len(entries),))
             return entries_answer(floeberg.pyiceberg.fetch_manifest_entry(manifest, table.io))
 
-        yield from against_stock("writing a manifest", name, run, answer, target(shape, 10, 8))
+        yield from against_stock(work, name, run, answer, target(shape, 10, 8))
     aim = 1 / 0.65 if name == "spark" else None
     yield Row(
-        "writing a manifest",
+        work,
         name,
         "stock, size per entry",
         *sizes[::-1],

@@ -3,7 +3,8 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyString};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyDict, PyString, PyType};
 
 use super::ffi;
 use super::values::{Object, decimal_class, uuid_class};
@@ -134,33 +135,52 @@ pub fn push_record(
 }
 
 fn push_pairs(pairs: &mut Column, mapping: &Object) -> Result<()> {
-    let py = mapping.py();
     let Values::Struct(Frame { count, columns }) = &mut pairs.values else {
         return Err(mismatch());
     };
     let [Column { values: Values::Int(keys), .. }, values] = &mut columns[..] else {
         return Err(mismatch());
     };
-    // Stock PyIceberg reads counts into a mapping that is no dict.
-    let dict = match mapping.cast::<PyDict>() {
-        Ok(dict) => dict.clone(),
-        Err(_) if mapping.hasattr(intern!(py, "items"))? => {
-            ffi::call(&py.get_type::<PyDict>(), (mapping,))?.cast_into().map_err(PyErr::from)?
-        }
-        Err(_) => return Err(misfit(mapping, "a map")),
-    };
-    for (key, value) in dict.iter() {
-        keys.push(key.extract().map_err(|_| misfit(&key, "a field id"))?);
+    each_pair(mapping, |key, value| {
+        keys.push(key.extract().map_err(|_| misfit(key, "a field id"))?);
         if let Values::Long(counts) = &mut values.values {
-            counts.push(value.extract().map_err(|_| misfit(&value, Primitive::Long))?);
-            continue;
+            counts.push(value.extract().map_err(|_| misfit(value, Primitive::Long))?);
+            return Ok(());
         }
         match (&mut values.values, value.cast_exact::<PyBytes>()) {
             (Values::Bytes(bounds), Ok(bound)) => bounds.push(bound.as_bytes()),
-            _ if value.is_none() => return Err(misfit(&value, Primitive::Binary)),
-            _ => push_scalar(values, Primitive::Binary, &value)?,
+            _ if value.is_none() => return Err(misfit(value, Primitive::Binary)),
+            _ => push_scalar(values, Primitive::Binary, value)?,
         }
-    }
+        Ok(())
+    })?;
     *count = keys.len();
     Ok(())
+}
+
+fn each_pair(mapping: &Object, mut each: impl FnMut(&Object, &Object) -> Result<()>) -> Result<()> {
+    static LAZY_DICT: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let py = mapping.py();
+    if let Ok(dict) = mapping.cast::<PyDict>() {
+        return dict.iter().try_for_each(|(key, value)| each(&key, &value));
+    }
+    // Stock PyIceberg reads counts into this class, which takes a Python call for each key. It has
+    // them in runs, where each key is followed by its value.
+    if mapping.get_type().is(LAZY_DICT.import(py, "pyiceberg.utils.lazydict", "LazyDict")?) {
+        return each_item(&mapping.getattr(intern!(py, "_contents"))?, |run| {
+            let mut items = run.try_iter()?;
+            while let Some(key) = items.next() {
+                each(&key?, &items.next().ok_or_else(|| misfit(mapping, "a map"))??)?;
+            }
+            Ok(())
+        });
+    }
+    if !mapping.hasattr(intern!(py, "items"))? {
+        return Err(misfit(mapping, "a map"));
+    }
+    let dict = ffi::call(&py.get_type::<PyDict>(), (mapping,))?;
+    dict.cast::<PyDict>()
+        .map_err(PyErr::from)?
+        .iter()
+        .try_for_each(|(key, value)| each(&key, &value))
 }
