@@ -4,7 +4,9 @@ import io as memory
 import json
 import math
 import random
+from array import array
 from decimal import Decimal
+from types import MappingProxyType
 
 import fastavro
 import pyarrow as pa
@@ -16,6 +18,7 @@ from pyiceberg.io import load_file_io
 from pyiceberg.io.pyarrow import PyArrowFile
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.schema import Schema
+from pyiceberg.utils.lazydict import LazyDict
 
 import floeberg
 from floeberg._bridge.types import value_type
@@ -207,6 +210,15 @@ def test_an_entry_that_floeberg_read_is_written_without_python_values(write):
         isinstance(it, dict | list | bytes) for it in gc.get_referents(entry.data_file._data)
     )
     assert rows.from_fastavro(data) == in_version(2, [entry])
+
+
+def test_counts_in_stocks_own_mapping_and_in_any_other(write):
+    [entry] = read_by_floeberg()
+    expected = {1: 10, 2: 20, 7: 70}
+    entry.data_file[6] = LazyDict([(1, 10, 2, 20), array("Q", [7, 70])])
+    entry.data_file[7] = MappingProxyType(expected)
+    [row] = rows.from_fastavro(write([entry])[1])
+    assert row["data_file"]["column_sizes"] == row["data_file"]["value_counts"] == expected
 
 
 def test_changes_are_written_as_they_stand_when_the_entry_is_added(write):
