@@ -3,6 +3,7 @@ from decimal import Decimal
 from typing import Any, Literal, TypeAlias, final
 from uuid import UUID
 
+import pyiceberg.manifest as stock
 from typing_extensions import CapsuleType
 
 from floeberg._bridge import types
@@ -108,9 +109,14 @@ def json_members(text: str) -> list[tuple[str, str]] | None: ...
 class Classes:
     def __new__(cls, classes: object) -> Classes: ...
     def entries(
-        self, file: types.LoadedFile, *, inheritance: types.Inheritance, statuses: types.Statuses
-    ) -> list[Any]: ...
-    def manifests(self, file: types.LoadedFile) -> list[Any]: ...
+        self,
+        file: types.LoadedFile,
+        *,
+        inheritance: types.Inheritance,
+        statuses: types.Statuses,
+        filter: Callable[[stock.ManifestEntry], object] | None,
+    ) -> list[stock.ManifestEntry]: ...
+    def manifests(self, file: types.LoadedFile) -> list[stock.ManifestFile]: ...
 
 @final
 class LazyValues:

@@ -209,3 +209,14 @@ def test_a_forked_child_reads_and_finishes_its_parents_stream():
         os.wait()
     """
     assert run_python(code) == "150000 150000"
+
+
+def test_the_entries_that_pass_a_filter_keep_their_values_and_its_changes(path):
+    def is_wanted(entry):
+        entry.data_file[4] += 1
+        return entry.status != 2
+
+    manifest = rows.manifest_file(files.listed(path))
+    found = floeberg.pyiceberg.fetch_manifest_entry(manifest, load_file_io(), False, is_wanted)
+    expected = list(filter(is_wanted, ours(path)))
+    assert len(found) == 2 and rows.from_objects(found) == rows.from_objects(expected)

@@ -179,6 +179,25 @@ def test_a_cached_manifest_file_does_not_hold_its_list():
     assert int(run(code)) < 30
 
 
+@on_linux
+@pytest.mark.parametrize(("blocks", "calls"), [(1, 3000), (30, 100)])
+def test_an_entry_that_passes_a_filter_does_not_hold_the_others(blocks, calls):
+    code = f"""
+        from support import rows
+        data, listed = files.repeated_manifest({blocks}, 50), rows.manifest_file(files.listed())
+        class IO:
+            new_input = lambda self, location: rows.MemoryFile(data)
+        [wanted] = floeberg.pyiceberg.fetch_manifest_entry(listed, IO())[7:8]
+        is_wanted = lambda it: it.data_file.file_path == wanted.data_file.file_path
+        start, kept = process.resident_megabytes(), []
+        for _ in range({calls}):
+            kept += floeberg.pyiceberg.fetch_manifest_entry(listed, IO(), True, is_wanted)
+        print(process.resident_megabytes() - start)
+        assert kept == [wanted] * 3000
+    """
+    assert int(run(code)) < 15
+
+
 def test_a_cycle_through_a_stream_is_collected():
     builder = TableBuilder({"x": t.LongType()})
     for _ in range(50):

@@ -18,13 +18,25 @@ def fetch_manifest_entry(
     discard_deleted: bool = True,
     entry_filter: Callable[[ManifestEntry], bool] | None = None,
 ) -> list[ManifestEntry]:
-    """Read a manifest's entries, as `ManifestFile.fetch_manifest_entry` does."""
+    """Read a manifest's entries, as `ManifestFile.fetch_manifest_entry` does.
+
+    Args:
+        manifest: The manifest's row in its list. The entries inherit from it.
+        io: The table's `FileIO`.
+        discard_deleted: Leave out the entries whose status is DELETED.
+        entry_filter: Keep only the entries for which this is true.
+
+    Example:
+        >>> entries = fetch_manifest_entry(manifest, table.io)
+    """
     reader = classes()
     file = LoadedFile(manifest.manifest_path, Store(io).get(manifest.manifest_path))
-    inheritance = inheritance_from(manifest)
-    wanted = statuses(discard_deleted=discard_deleted)
-    entries = reader.entries(file, inheritance=inheritance, statuses=wanted)
-    return entries if entry_filter is None else list(filter(entry_filter, entries))
+    return reader.entries(
+        file,
+        inheritance=inheritance_from(manifest),
+        statuses=statuses(discard_deleted=discard_deleted),
+        filter=entry_filter,
+    )
 
 
 def read_manifest_list(input_file: InputFile) -> Iterator[ManifestFile]:

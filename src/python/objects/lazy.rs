@@ -37,7 +37,9 @@ impl LazyValues {
             self.items = (0..self.__len__()).map(|_| None).collect();
             // PyIceberg caches a `ManifestFile` as soon as it has looked at it.
             if self.records.kind == FileKind::List {
-                self.records = self.records.alone(self.row)?;
+                let alone = self.records.copy_of(&[self.row])?;
+                self.records =
+                    SharedBatch::new(FileKind::List, alone, self.records.classes.clone());
                 self.row = 0;
             }
         }

@@ -14,7 +14,7 @@ use crate::columns::batch::Batch;
 use crate::python::arguments::LoadedFile;
 use crate::python::errors::detached;
 use crate::python::ffi;
-use crate::python::values::Object;
+use crate::python::values::{Object, record_data};
 use crate::read::request::{Projection, Request, Statuses};
 use crate::read::waves::{Job, Reader};
 use crate::scan::planner::OBJECT_BYTES;
@@ -105,11 +105,56 @@ impl Classes {
         (records, 0..count)
     }
 
-    fn objects<'py>(&self, py: Python<'py>, job: Job) -> PyResult<Bound<'py, PyList>> {
+    /// Appends the entries that pass. Their rows are copied, so that they keep no others alive.
+    fn append_passing(
+        &self,
+        batch: Batch,
+        filter: &Object,
+        entries: &Bound<PyList>,
+    ) -> PyResult<()> {
+        let py = filter.py();
+        let count = batch.rows.count;
+        let records = self.records(FileKind::Manifest, batch);
+        let all = PyList::empty(py);
+        ffi::in_one_go(py, || records.append_entries(0..count, &all))?;
+
+        let mut rows = Vec::new();
+        let mut views = Vec::new();
+        for (row, entry) in all.iter().enumerate() {
+            let data_file = record_data(&entry)?.get_item(self.classes.data_file_index)?;
+            let view = record_data(&data_file)?.cast_into::<LazyValues>()?;
+            if ffi::call(filter, (&entry,))?.is_truthy()? {
+                entries.append(entry)?;
+                rows.push(row);
+                views.push(view);
+            }
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let (copies, places) = self.share(FileKind::Manifest, records.copy_of(&rows)?);
+        for (view, place) in views.iter().zip(places) {
+            let mut view = view.try_borrow_mut()?;
+            view.records = copies.clone();
+            view.row = place;
+        }
+        Ok(())
+    }
+
+    fn objects<'py>(
+        &self,
+        py: Python<'py>,
+        job: Job,
+        filter: Option<&Object>,
+    ) -> PyResult<Bound<'py, PyList>> {
         let kind = job.request.projection.kind;
         let objects = PyList::empty(py);
         let mut reader = Reader::of(job).kept(OBJECT_BYTES);
         while let Some(wave) = detached(py, || reader.next().transpose())? {
+            if let Some(filter) = filter {
+                wave.into_iter().try_for_each(|it| self.append_passing(it, filter, &objects))?;
+                continue;
+            }
             let mut shared = wave.into_iter().map(|batch| self.share(kind, batch));
             ffi::in_one_go(py, || {
                 shared.try_for_each(|(records, rows)| match kind {
@@ -129,19 +174,21 @@ impl Classes {
         Ok(Self { classes: Arc::new(RecordClasses::new(classes)?), shared: Mutex::default() })
     }
 
-    #[pyo3(signature = (file, *, inheritance, statuses))]
+    #[pyo3(signature = (file, *, inheritance, statuses, filter))]
     fn entries<'py>(
         &self,
         py: Python<'py>,
         file: LoadedFile,
         inheritance: Inheritance,
         statuses: Statuses,
+        filter: Option<Object>,
     ) -> PyResult<Bound<'py, PyList>> {
         let request = Request::entries(Projection::entries(FieldSet::ALL, None), statuses);
-        self.objects(py, file.job(Some(inheritance), Request { is_held_long: true, ..request }))
+        let request = Request { is_held_long: filter.is_none(), ..request };
+        self.objects(py, file.job(Some(inheritance), request), filter.as_ref())
     }
 
     fn manifests<'py>(&self, py: Python<'py>, file: LoadedFile) -> PyResult<Bound<'py, PyList>> {
-        self.objects(py, file.job(None, Request::list(FieldSet::ALL)))
+        self.objects(py, file.job(None, Request::list(FieldSet::ALL)), None)
     }
 }

@@ -46,11 +46,12 @@ impl SharedBatch {
         Some(start)
     }
 
-    /// A copy of one row, which holds none of its neighbours.
-    pub fn alone(&self, row: usize) -> Result<Arc<Self>> {
+    /// A copy of these rows, which holds none of their neighbours, and no spare room.
+    pub fn copy_of(&self, rows: &[usize]) -> Result<Batch> {
         let batch = self.batch();
-        let copy = Batch { rows: batch.rows.select(&[row])?, file: batch.file.clone() };
-        Ok(Self::new(self.kind, copy, self.classes.clone()))
+        let selected = batch.rows.select(rows)?;
+        let rows = if rows.len() > 1 { selected.clone() } else { selected };
+        Ok(Batch { rows, file: batch.file.clone() })
     }
 
     /// The layout of the rows that are lazy: data files, or a list's manifests.
