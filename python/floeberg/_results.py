@@ -52,23 +52,23 @@ class CompactionResult(Report):
     """What `rewrite_data_files` has done. A dry run knows only what it would read."""
 
     groups: int
-    """The groups of files that were committed."""
+    """The number of groups of files that were committed."""
     files_rewritten: int
-    """The data files of those groups."""
+    """The number of data files that were written again."""
     bytes_rewritten: int
-    """Their size."""
+    """The size of the files that were written again."""
     files_added: int
-    """The data files that have taken their place."""
+    """The number of data files that have taken their place."""
     bytes_added: int
-    """Their size."""
+    """The size of the new files."""
     rows: int
-    """The rows of those files."""
+    """The number of rows in the new files."""
     delete_files_removed: int
-    """Delete files and vectors that apply to no file any more."""
+    """The number of delete files and vectors that applied to no file any more."""
     groups_left_out: int
-    """The groups of which another commit has changed a file meanwhile."""
+    """The number of groups in which another commit has changed a file meanwhile."""
     changed_files: tuple[str, ...]
-    """One such file for each of those groups."""
+    """The location of one changed file for each group that was left out."""
     snapshot_ids: tuple[int, ...] = field(compare=False)
     """The snapshots that were committed, in their order."""
     files: ArrowStream = field(compare=False, repr=False)
@@ -82,13 +82,13 @@ class RewriteResult(Report):
     """What `rewrite_manifests` has done, or would do."""
 
     manifests_before: int
-    """The manifests of the branch's head."""
+    """The number of manifests that the branch had."""
     manifests_after: int
-    """Those of the new snapshot."""
+    """The number of manifests that it has afterwards."""
     manifests_replaced: int
-    """The manifests whose entries were regrouped."""
+    """The number of manifests whose entries were regrouped."""
     entries_moved: int
-    """Their live entries."""
+    """The number of live entries in the manifests that were replaced."""
     snapshot_id: int | None = field(compare=False)
     """The new snapshot, or None if nothing was committed."""
     dry_run: bool = field(compare=False)
@@ -100,17 +100,21 @@ class ExpireResult(Report):
     """What `expire_snapshots` has done, or would do."""
 
     snapshots_expired: int
-    """The snapshots that were removed from the table."""
+    """The number of snapshots that were removed from the table."""
     snapshots_kept: Mapping[str, int] = field(compare=False)
     """Each rule that keeps snapshots, with their number."""
     refs_removed: tuple[str, ...]
     """The names of the branches and tags that were past their age."""
     data_files: int
-    """The data files that were deleted. The next four count the other kinds."""
+    """The number of data files that were deleted."""
     delete_files: int
+    """The number of delete files that were deleted."""
     manifests: int
+    """The number of manifests that were deleted."""
     manifest_lists: int
+    """The number of manifest lists that were deleted."""
     statistics_files: int
+    """The number of statistics files that were deleted."""
     bytes_freed: int
     """The size of all deleted files."""
     failed: Mapping[str, str]
@@ -126,11 +130,11 @@ class OrphanResult(Report):
     """What `remove_orphan_files` has done, or would do."""
 
     files_listed: int
-    """All files under the table's location."""
+    """The number of files under the table's location."""
     orphans: int
-    """The files that were deleted."""
+    """The number of files that were deleted."""
     bytes_freed: int
-    """Their size."""
+    """The size of the deleted files."""
     failed: Mapping[str, str]
     """The error for each file that could not be deleted. No figure counts those."""
     files: ArrowStream = field(compare=False, repr=False)
@@ -144,13 +148,13 @@ class MaintenanceResult:
     """What `maintain` has done, or would do. It prints as one line for each job."""
 
     compaction: CompactionResult
-    """Of `rewrite_data_files`."""
+    """The result of `rewrite_data_files`."""
     manifests: RewriteResult
-    """Of `rewrite_manifests`."""
+    """The result of `rewrite_manifests`."""
     expiry: ExpireResult | None
-    """Of `expire_snapshots`, or None if that was skipped."""
+    """The result of `expire_snapshots`, or None if that was skipped."""
     orphans: OrphanResult | None
-    """Of `remove_orphan_files`, or None if that was skipped."""
+    """The result of `remove_orphan_files`, or None if that was skipped."""
     skipped: Mapping[str, str]
     """The reason for each job that the table does not allow."""
     dry_run: bool = field(compare=False)
@@ -195,11 +199,11 @@ class PartitionSize:
     partition: str
     """Its values, as in `region=east/day=2026-12-31`."""
     files: int
-    """Its data files."""
+    """The number of its data files."""
     bytes: int
-    """Their size."""
+    """The size of its data files."""
     skew: float
-    """Its bytes, over those of the median partition."""
+    """Its size, divided by that of the median partition."""
 
     def __str__(self) -> str:
         size = f"{size_text(self.bytes)} in {self.files:,} files"
@@ -224,48 +228,53 @@ class Health(Report):
     """What `health` has found. Figures on files are of the current snapshot."""
 
     snapshots: int
-    """All that the table has."""
+    """The number of snapshots that the table has."""
     oldest_snapshot: datetime | None
-    """When the oldest was made."""
+    """When the oldest snapshot was made, or None if there is none."""
     manifests: int
-    """Data and delete manifests. The next three are their sizes."""
+    """The number of data and delete manifests."""
     manifest_bytes: int
+    """The size of all manifests."""
     median_manifest_bytes: int
+    """The size of the median manifest."""
     largest_manifest_bytes: int
+    """The size of the largest manifest."""
     manifests_to_rewrite: int
-    """Those that `rewrite_manifests` would replace."""
+    """The number of manifests that `rewrite_manifests` would replace."""
     old_metadata_files: int | None
-    """The metadata files beside the current one, or None if their folder cannot be listed."""
+    """The number of earlier metadata files, or None if their folder cannot be listed."""
     old_metadata_bytes: int | None
-    """Their size."""
+    """The size of the earlier metadata files, or None in the same case."""
     data_files: int
-    """The live data files."""
+    """The number of live data files."""
     data_bytes: int
-    """Their size."""
+    """The size of the live data files."""
     small_files: int
-    """Those under a quarter of the table's target size."""
+    """The number of data files under a quarter of the table's target size."""
     unsorted_files: int
-    """Those that do not name the table's sort order, if it has one."""
+    """The number of data files that do not name the table's sort order, if it has one."""
     files_to_compact: int
-    """Those that `rewrite_data_files` would write again."""
+    """The number of data files that `rewrite_data_files` would write again."""
     delete_files: int
-    """The live delete files and vectors."""
+    """The number of live delete files and vectors."""
     dangling_delete_files: int
-    """Those that apply to no data file."""
+    """The number of delete files and vectors that apply to no data file."""
     files_with_deletes: int
-    """The data files that a delete applies to."""
+    """The number of data files that a delete applies to."""
     deletes_per_data_file: float
-    """The deletes that apply to a data file, on average."""
+    """The average number of deletes that apply to a data file."""
     most_deletes_on_a_file: int
-    """The same, at most."""
+    """The greatest number of deletes that apply to one data file."""
     partitions: int
-    """Those that have a file."""
+    """The number of partitions that have a file."""
     largest_partitions: tuple[PartitionSize, ...]
-    """Up to five, the largest first."""
+    """Up to five partitions, the largest first."""
     expirable_snapshots: int
-    """What expiry would remove by the table's rules. The next two are what it would delete."""
+    """The number of snapshots that an expiry would remove, by the table's rules."""
     expirable_files: int
+    """The number of files that the same expiry would delete."""
     expirable_bytes: int
+    """The size of the files that it would delete."""
     advice: tuple[Advice, ...]
     """What would help."""
 
@@ -275,20 +284,23 @@ class Explanation(Report):
     """What `explain` has found of a scan's plan."""
 
     manifests: int
-    """Those of the scan's snapshot."""
+    """The number of manifests in the scan's snapshot."""
     manifests_read: int
-    """Those that the manifest list could not rule out."""
+    """The number of manifests that the manifest list could not rule out."""
     files: int
-    """The live data files. The next three add up to it."""
+    """The number of live data files. Each was skipped or planned."""
     files_skipped_by_partition: int
+    """The number of data files whose partition has ruled them out."""
     files_skipped_by_statistics: int
+    """The number of data files whose column statistics have ruled them out."""
     files_planned: int
+    """The number of data files that the scan would read."""
     delete_files: int
-    """Those that apply to a planned file."""
+    """The number of delete files that apply to a planned file."""
     bytes_fetched: int
-    """Of the list and of the manifests that were not in the cache."""
+    """The size of the manifest list, and of the manifests that were not in the cache."""
     cache_hits: int
-    """The manifests that were."""
+    """The number of manifests that were in the cache."""
     milliseconds: float
     """The time that the plan took."""
     unpruned_columns: dict[str, str]

@@ -31,6 +31,9 @@ def read_manifest(
         discard_deleted: Leave out the entries whose status is DELETED.
         columns: Fields of the entry or of its data file. The others are skipped, not decoded.
         batch_bytes: The largest size of a batch. A larger entry is a batch of its own.
+
+    Example:
+        >>> pyarrow.table(floeberg.read_manifest("m0.avro", columns=["file_path"]))
     """
     if batch_bytes < 1:
         raise ValueError(f"batch_bytes must be positive, not {batch_bytes}")
@@ -44,7 +47,14 @@ def read_manifest(
 
 
 def read_manifest_list(source: Source) -> ArrowStream:
-    """Read a manifest list, from any source that `read_manifest` takes."""
+    """Read a manifest list: one row for each manifest.
+
+    Args:
+        source: Bytes, a local path, a binary file object or a PyIceberg `InputFile`.
+
+    Example:
+        >>> pyarrow.table(floeberg.read_manifest_list("snap-1.avro"))["manifest_path"]
+    """
     return _native.read_manifest_list(load(source))
 
 

@@ -21,7 +21,13 @@ if TYPE_CHECKING:
 def plan(scan: DataScan, *, columns: Iterable[str] | None = None) -> ArrowStream:
     """Plan a PyIceberg scan: one row for each data file, with its delete files.
 
-    `columns` may name any field of an entry or its data file, and `delete_files`.
+    Args:
+        scan: A scan, ordinary or incremental. Its filter must still be applied to the rows.
+        columns: Any fields of an entry or its data file, and `delete_files`. By default, those
+            that an engine needs to read the files.
+
+    Example:
+        >>> pyarrow.table(floeberg.plan(table.scan("id >= 2")))["file_path"]
     """
     from floeberg._operations.plan import plan_of
 
@@ -31,7 +37,14 @@ def plan(scan: DataScan, *, columns: Iterable[str] | None = None) -> ArrowStream
 
 
 def explain(scan: DataScan) -> Explanation:
-    """Plan a scan, and tell why the plan is as large and as slow as it is."""
+    """Plan a scan, and tell why the plan is as large and as slow as it is.
+
+    Args:
+        scan: A PyIceberg scan.
+
+    Example:
+        >>> print(floeberg.explain(table.scan("id >= 2")))
+    """
     from floeberg._operations.explain import explanation_of
 
     require("DataScan", scan)
@@ -53,7 +66,16 @@ def _check_plans_locally(scan: DataScan) -> None:
 def files(
     table: Table, *, snapshot_id: int | None = None, columns: Iterable[str] | None = None
 ) -> ArrowStream:
-    """Stream `table.inspect.files()`, with the V3 fields too."""
+    """Stream `table.inspect.files()`, with the V3 fields too.
+
+    Args:
+        table: A PyIceberg table.
+        snapshot_id: The snapshot whose files are wanted. By default it is the current one.
+        columns: The names of the columns that are wanted. By default all are.
+
+    Example:
+        >>> pyarrow.table(floeberg.files(table, columns=["file_path", "record_count"]))
+    """
     from floeberg._operations.inspect import stream_files
 
     require("Table", table)
@@ -64,8 +86,15 @@ def files(
 def reachable_files(table: Table, *, check_totals: bool = True) -> ArrowStream:
     """Stream the `path` and `kind` of each file that the table needs, in any snapshot.
 
-    The list is whole only if the stream ends without an error. Turn `check_totals` off only for a
-    table whose snapshot summaries are known to count too many files.
+    The list is whole only if the stream ends without an error.
+
+    Args:
+        table: A PyIceberg table.
+        check_totals: Refuse a manifest list that has fewer files than its snapshot's summary. Turn
+            it off only for a table whose summaries are known to count too many.
+
+    Example:
+        >>> pyarrow.table(floeberg.reachable_files(table))["path"]
     """
     from floeberg._operations import reach
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 if TYPE_CHECKING:
     from pyiceberg.types import IcebergType
 
-    from floeberg._native import PathSet
+    from floeberg._native import ArrowStream, PathSet
 
 Statuses = Literal["all", "live", "added", "deleted"]
 
@@ -138,6 +138,13 @@ class HitsReport(TypedDict):
     by_equality: PathSet
     has_local_equalities: bool
     equality_ids: set[int]
+
+
+class ListedManifests(TypedDict):
+    # Each manifest of some lists, once.
+    manifests: ArrowStream
+    # For each list that has rows, the places of its manifests.
+    places: dict[str, ArrowStream]
 
 
 class Tally(TypedDict):
