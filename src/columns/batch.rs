@@ -46,7 +46,7 @@ impl Batch {
         self.rows[entry::FILE_PATH].bytes(row).unwrap_or_default()
     }
 
-    /// The same as text, which the decoder has checked it to be.
+    /// An entry's `file_path` as text, which the decoder has checked it to be.
     pub fn location(&self, row: usize) -> &str {
         self.rows[entry::FILE_PATH].text(row).unwrap_or_default()
     }

@@ -265,7 +265,7 @@ impl Column {
         values.datum(range.find(|at| keys[*at] == key)?)
     }
 
-    /// Of a sorted column, the count of the leading rows that pass.
+    /// The number of leading rows that pass. The column must be sorted.
     #[inline]
     pub fn partition_point(&self, passes: impl Fn(Option<Datum>) -> bool) -> usize {
         let mut first = 0;

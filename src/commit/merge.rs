@@ -14,7 +14,7 @@ use crate::write::manifest::NewManifest;
 
 struct Member {
     manifest: ManifestFile,
-    /// Of a manifest that is not saved yet.
+    /// The manifest itself, if it is not saved yet.
     unsaved: Option<NewManifest>,
 }
 

@@ -39,7 +39,7 @@ pub struct NewFile {
     pub split_offsets: Option<Vec<i64>>,
     pub sort_order_id: Option<i32>,
     pub referenced_data_file: Option<String>,
-    /// Of a vector, in its Puffin file.
+    /// Where a vector lies in its Puffin file.
     pub blob: Option<Range<i64>>,
 }
 
@@ -167,7 +167,7 @@ impl NewFiles {
         self.frames.iter().map(|rows| rows.count).sum()
     }
 
-    /// Of the field at this position.
+    /// The sum of the field at this position, over all files.
     pub fn total(&self, position: usize) -> i64 {
         self.frames
             .iter()

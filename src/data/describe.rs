@@ -24,7 +24,7 @@ const END_BYTES: u64 = 8 << 10;
 pub struct FileEnd {
     pub location: String,
     pub source: Source,
-    /// Of a file that is not local.
+    /// The whole file's size. It is known only for a file that is not local.
     pub size: u64,
 }
 

@@ -46,9 +46,9 @@ pub struct Block {
 pub struct Part {
     group: usize,
     within: Range<usize>,
-    /// In the file.
+    /// The position of its first row in the file.
     pub first_position: u64,
-    /// Of the ranges that it needs of a large remote file.
+    /// The ranges that it needs, if the file is large and remote.
     pub download: Option<Arc<Download>>,
 }
 
@@ -57,7 +57,7 @@ impl Part {
         self.within.len()
     }
 
-    /// Into at most `count` parts of about equal size.
+    /// Cuts it into at most `count` parts of about equal size.
     pub fn split(self, count: usize) -> impl Iterator<Item = Self> {
         let Range { start, end } = self.within;
         let rows = self.rows().div_ceil(count).max(1);
@@ -94,7 +94,7 @@ impl Opener {
         Self { mapping, decode_orc, layouts: Layouts::default() }
     }
 
-    /// From all of its bytes. Only the `needed` columns may be read afterwards.
+    /// Opens a file from all of its bytes. Only the `needed` columns may be read afterwards.
     pub fn open(
         &self,
         source: &Source,
@@ -134,7 +134,8 @@ impl Opener {
         FileRef { range: Some(range), ..FileRef::at(location) }
     }
 
-    /// From what was fetched for [`end_of`](Self::end_of). It asks for one byte too many, to
+    /// Opens a file from what was fetched for [`end_of`](Self::end_of). That asks for one byte too
+    /// many, to
     /// notice a file that is longer than listed.
     pub fn open_large(&self, store: &dyn Store, end: &FileRef, source: Source) -> Result<File> {
         let fetch = |file: &FileRef| {
@@ -175,7 +176,7 @@ impl File {
         }
     }
 
-    /// One for each group that has rows.
+    /// One part for each group that has rows.
     pub fn parts(&self) -> Vec<Part> {
         let sizes: Vec<_> = match self {
             Self::Parquet { footer, .. } => {

@@ -18,7 +18,7 @@ pub struct Stored {
     pub is_guessed: bool,
     pub name: String,
     pub data_type: DataType,
-    /// Of a dictionary.
+    /// Whether it is a dictionary whose values are ordered.
     is_ordered: bool,
     /// A map's are its key and its value.
     pub children: Vec<Stored>,

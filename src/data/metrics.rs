@@ -37,7 +37,7 @@ pub struct Leaf {
     is_repeated: bool,
 }
 
-/// Of one leaf, in all row groups. What one of them does not tell is unknown.
+/// The statistics of one leaf, over all row groups. What one of them does not tell is unknown.
 pub struct Measured<'a> {
     size: i64,
     pub values: i64,

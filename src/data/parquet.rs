@@ -199,7 +199,7 @@ fn map_types(
     mapped.collect()
 }
 
-/// Of the writer's Arrow types, it takes those that PyArrow restores and that change no value.
+/// The plain type, or the writer's Arrow type if PyArrow restores that and it changes no value.
 fn stored_type(
     plain: &DataType,
     hint: &DataType,

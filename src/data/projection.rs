@@ -33,7 +33,7 @@ pub fn project(
     projector.fields(batch.columns(), batch.num_rows(), &stored.children, wanted)
 }
 
-/// The same for rows that a caller gives, which go by their ids or their names.
+/// Projects rows that a caller gives, which go by their ids or their names.
 pub fn project_given(batch: &RecordBatch, wanted: &[Field]) -> Result<RecordBatch> {
     let stored = Stored::given(batch, wanted);
     let columns = project(batch, &stored, wanted, &[]).map_err(Error::as_invalid)?;

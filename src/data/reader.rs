@@ -107,7 +107,7 @@ impl Reader {
         }
     }
 
-    /// False if there are no more.
+    /// Takes the plan's next files, and cuts them into pieces. It gives false if there are no more.
     fn take_files(&mut self, shared: &mut Shared) -> Result<bool> {
         let mut files = Vec::new();
         let mut bytes = 0;

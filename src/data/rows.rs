@@ -50,7 +50,7 @@ impl FileRows {
         keys.chain(tested).chain([&self.request.columns]).collect()
     }
 
-    /// Those that may have a row to keep.
+    /// The parts of the file that may have a row to keep.
     pub fn parts(&self, file: &File, store: &dyn Store) -> Result<Vec<Part>> {
         let Self { request, task, deletes } = self;
         let mut parts = file.parts();
@@ -105,7 +105,7 @@ impl FileRows {
         })))
     }
 
-    /// None stands for all.
+    /// A bit for each row of the part that is kept, or None if all are.
     fn kept_rows(&self, file: &File, part: &Part) -> Result<Option<BooleanBuffer>> {
         let Self { request, task, deletes } = self;
         let mask_by = |columns: &Columns, test: &dyn Fn(Vec<Cells>, usize) -> Result<_>| {
@@ -164,7 +164,7 @@ impl FileRows {
     }
 }
 
-/// Those of a part's kept rows, in their order.
+/// Gives the positions of a part's kept rows, in their order.
 struct Positions {
     first: u64,
     passed: usize,

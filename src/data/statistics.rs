@@ -92,7 +92,7 @@ impl<'a> RowGroup<'a> {
         Ok(runs)
     }
 
-    /// Of the columns in which every matching row has one of some values.
+    /// The bloom filters of the columns in which every matching row has one of some listed values.
     fn bloom_filters(&self) -> Vec<(&'a Test, Type, Range<u64>)> {
         let filter_for = |test: &'a Test| {
             let (column, chunk) = self.columns.iter().find(|it| it.0.id == Some(test.field_id))?;
@@ -107,7 +107,8 @@ impl<'a> RowGroup<'a> {
         self.predicate.required_tests().into_iter().filter_map(filter_for).collect()
     }
 
-    /// There are none if the column has no index, or one that does not cover the rows in order.
+    /// The column's pages. There are none if it has no index, or one that does not cover the rows
+    /// in order.
     fn pages(
         &self,
         column: &'a Stored,
@@ -171,7 +172,7 @@ fn may_be_among(test: &Test, physical: Type, stored: &Sbbf) -> bool {
         })
 }
 
-/// Of rows that lie within each of the spans.
+/// What is known of the rows that lie within each of the spans.
 struct Spans<'a>(Vec<&'a Span<'a>>);
 
 impl<'a> Facts<'a> for Spans<'a> {

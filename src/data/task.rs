@@ -42,7 +42,7 @@ pub struct DeleteFile {
     pub format: String,
     pub records: Option<i64>,
     pub sequence_number: i64,
-    /// Of a vector in its Puffin file.
+    /// Where a vector lies in its Puffin file.
     pub offset: Option<i64>,
     pub size: Option<i64>,
     pub equality_ids: Vec<i32>,

@@ -46,7 +46,7 @@ pub struct Upsert {
     /// The names of the table's fields that the rows lack.
     pub lacking: Vec<String>,
     pub has_met_a_key_twice: bool,
-    /// Of the table's rows that it has met, in any order.
+    /// A hash of the table's rows that it has met, which does not depend on their order.
     pub digest: u128,
 }
 

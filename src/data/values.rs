@@ -169,7 +169,8 @@ impl Cells {
         Self { nulls: array.logical_nulls(), array }
     }
 
-    /// Of a column that was read for a [branch](super::schema::Field::end_of_branch).
+    /// The innermost array of a column that was read for a
+    /// [branch](super::schema::Field::end_of_branch).
     pub fn at_end_of(array: &ArrayRef) -> Self {
         match array.as_struct_opt().map(StructArray::columns) {
             Some([only]) => {
@@ -185,7 +186,7 @@ impl Cells {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
     }
 
-    /// Of a nested value it tells only that it is not null.
+    /// A function from a row to its value. For a nested value it tells only that it is not null.
     pub fn getter<'a>(&'a self) -> Result<impl Fn(usize) -> Option<Datum<'a>>> {
         let value: Getter = if self.is_nested() {
             Box::new(|_| Datum::Boolean(true))

@@ -16,7 +16,7 @@ use crate::io::{FileRef, Source, Store};
 use crate::spec::types::Primitive;
 use crate::{Error, Result, interrupt, parallel};
 
-/// Those of one partition that compare the same columns.
+/// The equality deletes of one partition that compare the same columns.
 pub struct Equalities {
     /// The [branches](Field::end_of_branch) that lead to the key's fields.
     pub columns: Columns,

@@ -39,7 +39,8 @@ pub struct Derivation {
 }
 
 impl Derivation {
-    /// Of floats, the identity gives integers in their order. The two zeros are two partitions.
+    /// The identity turns floats into integers in their order, since the two zeros are two
+    /// partitions.
     #[inline]
     fn apply(self, value: Datum<'_>) -> Option<Datum<'_>> {
         match value {
@@ -62,7 +63,7 @@ impl Derivation {
 pub struct Test {
     pub field_id: i32,
     pub derivation: Option<Derivation>,
-    /// Of the values that it compares.
+    /// The type of the values that it compares.
     pub kind: Primitive,
     pub comparison: Sides<Comparison>,
     pub passes_null: bool,
@@ -87,7 +88,7 @@ impl Test {
         !self.column_kind().is_bytes()
     }
 
-    /// Of a value that is not null.
+    /// Whether a value that is not null passes.
     #[inline]
     pub fn passes(&self, value: Datum, hull: &Interval) -> bool {
         let value = match self.derivation {

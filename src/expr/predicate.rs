@@ -32,7 +32,7 @@ pub enum Predicate {
     Junction(Junction),
 }
 
-/// Of no parts, AND is true and OR false.
+/// An AND or an OR. Without parts, AND is true and OR false.
 #[derive(Debug)]
 pub struct Junction {
     connective: Connective,

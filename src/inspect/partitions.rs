@@ -18,7 +18,7 @@ use crate::{Error, Result};
 
 #[derive(Default)]
 struct Totals {
-    /// Of the partition's first file.
+    /// The spec of the partition's first file.
     spec_id: i32,
     /// By content.
     records: [i64; 3],

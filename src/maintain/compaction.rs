@@ -18,10 +18,10 @@ const GROUP_BYTES: u64 = 100 << 30;
 #[derive(Clone, Copy)]
 pub struct Rules {
     pub target_bytes: u64,
-    /// The current one. The files of all others share their groups.
+    /// The table's current spec. The files of all other specs share their groups.
     pub spec_id: i32,
     pub takes_all: bool,
-    /// Else the groups only have their figures.
+    /// Whether the groups list their files. Without that, they only have their figures.
     pub lists_files: bool,
 }
 

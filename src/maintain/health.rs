@@ -11,7 +11,7 @@ pub struct FileCounts {
     pub data_files: u64,
     pub data_bytes: i64,
     pub small_files: u64,
-    /// Those that do not name the table's sort order.
+    /// Data files that do not name the table's sort order.
     pub unsorted_files: u64,
     pub delete_files: usize,
     pub dangling_deletes: usize,

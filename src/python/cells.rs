@@ -48,7 +48,7 @@ impl CellBuffer {
         )
     }
 
-    /// The same for a data file without an entry.
+    /// Calls `then` with the cells of a data file that has no entry.
     pub fn with_file_cells<T>(
         &mut self,
         file: &Object,

@@ -23,7 +23,7 @@ pub struct Marks(marks::Marks);
 
 #[pymethods]
 impl Marks {
-    /// Of all rows that are left in the reader's pass.
+    /// Marks all rows that are left in the reader's pass.
     #[new]
     fn new(py: Python<'_>, reader: &RowReader) -> PyResult<Self> {
         let mut marks = marks::Marks::default();
@@ -133,7 +133,8 @@ impl Upsert {
             .transpose()
     }
 
-    /// With what is left of the reader's pass. Gives the table's rows that differ.
+    /// Compares the rows with what is left of the reader's pass, and marks the table's rows that
+    /// differ.
     fn meet(&mut self, py: Python<'_>, reader: &RowReader) -> PyResult<Marks> {
         let mut marks = marks::Marks::default();
         detached(py, || reader.drain(|batches| self.0.meet(&batches, &mut marks)))?;

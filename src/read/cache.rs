@@ -67,7 +67,8 @@ impl Contents {
         self.bytes -= self.manifests.pop(key).map_or(0, |(cached, _)| cached.size());
     }
 
-    /// A plan never evicts what it uses itself. So of a table that is too large, one part stays,
+    /// A plan never evicts what it uses itself. So if a table is too large, its first manifests
+    /// stay,
     /// where evicting the oldest would always lose just what the next plan asks for first.
     fn put(&mut self, cached: Cached, plan: u64, capacity: usize) -> bool {
         let replaced = self.manifests.get(&cached.key).map_or(0, |(old, _)| old.size());

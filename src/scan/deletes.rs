@@ -68,7 +68,7 @@ pub struct DeleteFile {
     pub names_one_file: bool,
     /// The number of its partition, among those of the index.
     partition: usize,
-    /// Of an equality delete, its place in [`DeleteIndex::scopes`].
+    /// For an equality delete, its place in [`DeleteIndex::scopes`].
     scope: usize,
 }
 
@@ -88,7 +88,7 @@ pub struct DeleteIndex {
     by_path: HashMap<Box<[u8]>, Vec<usize>>,
     partitions: HashMap<Box<[u8]>, usize>,
     by_partition: Vec<PathTree>,
-    /// The equality deletes of each partition, by their applies_up_to. The first scope is the global one.
+    /// The equality deletes of each partition, oldest first. The first scope is the global one.
     pub scopes: Vec<Vec<usize>>,
 }
 
@@ -335,7 +335,7 @@ struct Node {
     first: Box<[u8]>,
     last: Box<[u8]>,
     applies_up_to: i64,
-    /// Of this node's subtree: the node with the greatest `last`, and the greatest `applies_up_to`.
+    /// In this node's subtree: the node with the greatest `last`, and the greatest `applies_up_to`.
     with_last_path: usize,
     any_applies_up_to: i64,
 }

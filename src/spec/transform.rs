@@ -42,7 +42,8 @@ impl Transform {
         !matches!(self, Self::Bucket(_))
     }
 
-    /// Of a value of the `source` type. It is None for `void`, and where no result exists.
+    /// The result for a value of the `source` type. It is None for `void`, and where no result
+    /// exists.
     #[inline(always)]
     pub fn apply(self, value: Datum<'_>, source: Primitive) -> Option<Datum<'_>> {
         match self {

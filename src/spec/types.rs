@@ -8,7 +8,7 @@ use super::datum::{Datum, twos_complement};
 pub enum Primitive {
     /// Always null.
     Unknown,
-    /// Of a type whose values are not interpreted: a nested one, or one that is not implemented.
+    /// A type whose values are not interpreted: a nested one, or one that is not implemented.
     Opaque,
     Boolean,
     Int,

@@ -31,7 +31,7 @@ pub struct Settings {
     pub framer: Framer,
     pub snapshot_id: i64,
     pub target_bytes: u64,
-    /// Of the added files, if it is not the snapshot's own.
+    /// The added files' sequence number, if it is not the snapshot's own.
     pub data_sequence_number: Option<i64>,
 }
 

@@ -15,7 +15,7 @@ pub struct Tally {
     /// By status.
     pub files: [i64; 3],
     pub records: [i64; 3],
-    /// Of the live entries that have one already.
+    /// The least among the live entries that have one already.
     pub min_sequence_number: Option<i64>,
     summaries: Vec<Summary>,
 }

@@ -63,7 +63,7 @@ def bind(
     case_sensitive: bool = True,
     meanings: dict[type, Meaning] = MEANINGS,
 ) -> RowFilter:
-    """A name is that of the first schema that has it."""
+    """Each name stands for the column of the first schema that has it."""
     root = _Binder(schemas, meanings, case_sensitive=case_sensitive).node(Source(expression, False))
     return RowFilter(root, expression)
 

@@ -57,7 +57,7 @@ def fields_to_write(metadata: TableMetadata, more: Sequence[t.NestedField] = ())
 
 
 def path_to(fields: Iterable[t.NestedField], field_id: int) -> list[t.NestedField]:
-    """From a top-level field, through structs. It is empty if there is no such way."""
+    """The fields that lead to this one through structs, or none if there is no such way."""
     for field in fields:
         if field.field_id == field_id:
             return [field]
@@ -69,14 +69,16 @@ def path_to(fields: Iterable[t.NestedField], field_id: int) -> list[t.NestedFiel
 
 
 def key_columns(metadata: TableMetadata, field_ids: Iterable[int]) -> list[Field]:
-    """In their latest types. A column that was dropped still applies."""
+    """The columns that equality deletes compare, in their latest types. A dropped one still
+    applies.
+    """
     schemas = _newest_first(metadata)
     paths = (next(filter(None, (path_to(it.fields, id) for it in schemas)), []) for id in field_ids)
     return [_branch(path) for path in paths if path]
 
 
 def filter_columns(metadata: TableMetadata, result: Schema, row_filter: RowFilter) -> list[Field]:
-    """In the types that the filter was bound to, which for time travel may be earlier ones."""
+    """The filter's columns in the types that it was bound to. Time travel may give earlier ones."""
     schemas = [*_newest_first(metadata), result]
     columns = []
     for field_id, kind in {it.field_id: it.field_type for it in row_filter.tests}.items():

@@ -48,7 +48,7 @@ def has_remote_signer(io: FileIO) -> bool:
 
 
 def place_of(io: FileIO, location: str) -> Place | None:
-    """None unless `io` is a stock one, or derives from one."""
+    """The location's file system and path, if `io` is a stock one or derives from one."""
     # A `FileIO` would cut the location at any of these.
     end = min((at for it in "?#;" if (at := location.find(it)) >= 0), default=len(location))
     folder, slash, _ = location[:end].rpartition("/")
@@ -66,7 +66,7 @@ def is_s3fs(system: object) -> bool:
 
 
 def s3fs_place_of(file: InputFile) -> Place | None:
-    """Of a stock file on s3fs."""
+    """The file's place, if it is a stock file on s3fs."""
     system = getattr(file, "_fs", None)
     if type(file).__module__ != "pyiceberg.io.fsspec" or not is_s3fs(system):
         return None

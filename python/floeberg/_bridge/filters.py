@@ -30,7 +30,7 @@ _OPPOSITES = _PAIRS | {right: left for left, right in _PAIRS.items()}
 
 
 class Comparison(NamedTuple):
-    """Of ordinary values, which are neither null nor NaN. Literals are of the column's type."""
+    """A test of values that are neither null nor NaN. Its literals are of the column's type."""
 
     operator: Operator
     literals: Sequence[Any]
@@ -61,7 +61,7 @@ class Test(NamedTuple):
 
 @dataclass(slots=True)
 class Junction:
-    """Of no parts, AND is true and OR false."""
+    """An AND or an OR. Without parts, AND is true and OR false."""
 
     connective: Connective
     parts: list[Node]
@@ -97,7 +97,7 @@ class RowFilter:
         return self.root if len(numbers) == len(self.tests) else _restricted(self.root, numbers)
 
     def residual(self, numbers: list[int]) -> BooleanExpression:
-        """The same, as PyIceberg's expression."""
+        """What `restricted` gives, as PyIceberg's expression."""
         if numbers and len(numbers) == len(self.tests) and self._expression is not None:
             return self._expression
         return _expression_of(self.restricted(numbers))

@@ -17,7 +17,7 @@ class Hook(NamedTuple):
     module: str
     # Attributes of that module. The first that this version has is replaced.
     targets: list[str]
-    # Those that floeberg knows, after `self`. An older PyIceberg may lack the last ones.
+    # The parameters that floeberg knows, after `self`. An older PyIceberg may lack the last ones.
     parameters: list[str]
 
 

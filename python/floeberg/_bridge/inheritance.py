@@ -18,7 +18,7 @@ _FIRST_ROW_ID_POSITION = 15
 
 
 def inheritance_from(manifest: Any) -> Inheritance:
-    """From a mapping, or from an object with the list's fields as attributes."""
+    """Takes a mapping, or an object that has the list's fields as attributes."""
     data = getattr(manifest, "_data", None)
     if data is None and isinstance(manifest, Mapping):
         found = {name: manifest[name] for name in _NAMES if name in manifest}

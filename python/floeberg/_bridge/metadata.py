@@ -24,7 +24,7 @@ def check_may_be_empty(snapshot: Snapshot) -> None:
 
 
 def ancestors(metadata: TableMetadata, snapshot_id: int | None) -> Iterator[Snapshot]:
-    """From the snapshot itself back. PyIceberg searches the whole history for each step."""
+    """The snapshot and its ancestors. PyIceberg's own function searches the history for each."""
     by_id: dict[int | None, Snapshot] = {it.snapshot_id: it for it in metadata.snapshots}
     while snapshot := by_id.pop(snapshot_id, None):
         yield snapshot
@@ -43,7 +43,7 @@ def summary_count(snapshot: Snapshot | None, *keys: str) -> int:
 
 
 def newest_schema_with(metadata: TableMetadata, *field_ids: int) -> Schema | None:
-    """A column that was dropped is still in an older schema."""
+    """The newest schema that has these fields. A column that was dropped is in an older one."""
     schemas = [metadata.schema(), *reversed(metadata.schemas)]
     whole = (it for it in schemas if None not in map(it.find_column_name, field_ids))
     return next(whole, None)
@@ -56,7 +56,7 @@ def partition_type(metadata: TableMetadata, field: PartitionField) -> IcebergTyp
 
 
 def partition_fields(metadata: TableMetadata, spec: PartitionSpec) -> list[types.PartitionField]:
-    """As manifests of this spec are written."""
+    """The spec's fields, in the types that its manifests are written with."""
 
     def kind(field: PartitionField) -> types.ValueType:
         is_known = not isinstance(field.transform, UnknownTransform)
@@ -66,7 +66,7 @@ def partition_fields(metadata: TableMetadata, spec: PartitionSpec) -> list[types
 
 
 def schema_for(metadata: TableMetadata, spec: PartitionSpec) -> Schema:
-    """The newest that has the spec's source columns. Java binds a manifest's spec to it."""
+    """The newest schema that has the spec's source columns. Java binds a manifest's spec to it."""
     schema = newest_schema_with(metadata, *(field.source_id for field in spec.fields))
     return metadata.schema() if schema is None else schema
 

@@ -11,6 +11,6 @@ from floeberg._bridge.metadata import partition_fields
 
 
 def new_files(metadata: TableMetadata, files: Sequence[DataFile]) -> _native.NewFiles:
-    """They are of the metadata's default spec."""
+    """The files must be of the metadata's default spec."""
     fields = partition_fields(metadata, metadata.spec())
     return _native.NewFiles.of(classes(), metadata.default_spec_id, fields, files)

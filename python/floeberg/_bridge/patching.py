@@ -21,7 +21,7 @@ from floeberg._bridge.hooks import HOOKS, Hook, Original
 
 
 class Call(NamedTuple):
-    """Of a replaced function."""
+    """One call of a function that floeberg has replaced."""
 
     original: Original
     args: tuple[Any, ...]
@@ -45,7 +45,7 @@ _borrowed: ContextVar[Mapping[str, Original]] = ContextVar("borrowed", default=M
 
 
 def set_handlers(handlers: Mapping[str, Handler]) -> None:
-    """For the whole process, in the modules that are imported already."""
+    """Routes these hooks for the whole process, in the modules that are imported already."""
     global _handlers
     with _lock:
         _handlers = dict(handlers)
@@ -54,7 +54,7 @@ def set_handlers(handlers: Mapping[str, Handler]) -> None:
 
 
 def update_module(module: str) -> None:
-    """After it has been imported, or reloaded."""
+    """Routes a module's hooks, after it has been imported or reloaded."""
     for hook in HOOKS:
         if hook.module == module:
             _update(hook)
@@ -98,7 +98,7 @@ def obstacle(hook: Hook) -> str | None:
 
 
 def is_pyicebergs(function: Any) -> bool:
-    """Or floeberg's stand-in for one of its functions."""
+    """Whether it is PyIceberg's own function, or floeberg's stand-in for one."""
     home = getattr(function, "__globals__", {}).get("__name__", "")
     return bool(home.startswith("pyiceberg.") or home == __name__)
 

@@ -78,7 +78,7 @@ def schemas_of(metadata: TableMetadata, snapshot_id: int | None) -> list[Schema]
 
 
 def snapshot_range(scan: IncrementalAppendScan) -> tuple[int | None, int]:
-    """Of an incremental scan: the snapshot before its first, and its last."""
+    """The snapshot before the scan's first, and its last."""
     before, last = scan._validate_and_resolve_snapshots()
     return before, last
 

@@ -34,7 +34,7 @@ class Staged(NamedTuple):
 
     updates: tuple[TableUpdate, ...] = ()
     requirements: tuple[TableRequirement, ...] = ()
-    # Those that ran PyIceberg's own code. Before 0.12 it does not keep them.
+    # The producers that ran PyIceberg's own code. Before 0.12 it does not keep them.
     producers: tuple[StockProducer, ...] = ()
 
 
@@ -162,7 +162,7 @@ class Produced(NamedTuple):
     """What a producer has been told."""
 
     operation: Operation
-    # That whose isolation level holds.
+    # The operation whose isolation level holds.
     isolated_as: Operation
     added: list[DataFile]
     removed: set[DataFile]

@@ -24,7 +24,7 @@ class ValueType(NamedTuple):
     scale: int = 0
 
 
-# Of nested types, and of those that floeberg does not know. Their values are not interpreted.
+# For nested types, and those that floeberg does not know. Their values are not interpreted.
 OPAQUE = ValueType("opaque")
 
 
@@ -148,7 +148,7 @@ class ListedManifests(TypedDict):
 
 
 class Tally(TypedDict):
-    """Of a manifest's entries. The counts are by status."""
+    """What a list says of a manifest's entries. The counts are by status."""
 
     files: list[int]
     records: list[int]

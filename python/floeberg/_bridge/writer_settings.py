@@ -15,7 +15,7 @@ from floeberg._bridge import properties, types
 from floeberg._bridge.fields import fields_to_write, path_to
 from floeberg._bridge.metadata import partition_fields
 
-# Of rows that wait to be sorted or encoded.
+# The most memory for rows that wait to be sorted or encoded.
 HELD_BYTES = 192 << 20
 
 _DEFAULT_LENGTH = 16
@@ -53,7 +53,9 @@ def target_file_bytes(metadata: TableMetadata) -> int:
 
 
 def table_order(metadata: TableMetadata) -> SortOrder:
-    """It has no fields if the table has no order, or one that cannot be followed."""
+    """The order of new rows. It has no fields if the table has none, or one that cannot be
+    followed.
+    """
     order = metadata.sort_order_by_id(metadata.default_sort_order_id)
     return order if order is not None and can_follow(metadata, order) else SortOrder()
 

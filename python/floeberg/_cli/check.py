@@ -30,7 +30,7 @@ class Step:
     items: int = 0
     stock_seconds: float = 0
     floeberg_seconds: float = 0
-    # Those that nothing explains.
+    # The differences that nothing explains.
     differences: int = 0
     # How often each of stock's known faults showed.
     explained: dict[str, int] = field(default_factory=dict)

@@ -43,7 +43,7 @@ class PlanJudge:
             self._entries.setdefault(entry.data_file.file_path, []).append(entry)
 
     def cause(self, theirs: FileScanTask | None, ours: FileScanTask | None) -> str | None:
-        """Of two tasks for one data file that differ."""
+        """The known fault that explains why two tasks for one data file differ, if one does."""
         if theirs is None:
             return "stock skips a file that may match"
         if ours is None:

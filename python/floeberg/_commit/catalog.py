@@ -44,7 +44,7 @@ class _Handle(NamedTuple):
     io: FileIO
 
 
-# The one that is being loaded or committed. No other shares its snapshots.
+# The handle that is being loaded or committed. No other handle shares its snapshots.
 _at_hand: ContextVar[_Handle | None] = ContextVar("at_hand", default=None)
 
 
@@ -116,14 +116,14 @@ def send(
 
 
 def _one_id_each(update: TableUpdate) -> list[TableUpdate]:
-    """Java 1.8 and older take no more."""
+    """Java's server, up to Iceberg 1.8, removes only one snapshot with each update."""
     if not isinstance(update, RemoveSnapshotsUpdate) or not update.snapshot_ids:
         return [update]
     return [update.model_copy(update={"snapshot_ids": [it]}) for it in update.snapshot_ids]
 
 
 def check_may_commit(table: Table) -> None:
-    """Before any file is written."""
+    """Refuses a table that a commit would damage, before any file is written."""
     version3.check_supported(table.format_version)
     if table.format_version < 3:
         return

@@ -66,7 +66,7 @@ class View(NamedTuple):
         return Basis(frozenset(it.snapshot_id for it in staged), committed_id)
 
     def change(self, operation: Operation, target: Target) -> Change:
-        """One that does nothing yet."""
+        """A change on this state that does nothing yet."""
         owned = Target(target.branch, dict(target.snapshot_properties))
         return Change(operation, owned, self.basis(target.branch), self.metadata.new_snapshot_id())
 
@@ -125,7 +125,7 @@ class Change:
     # Manifests that take the place of others with the same live entries.
     regrouped: _native.Regrouped | None = None
     merges_manifests: bool = False
-    # That of the snapshot that was read, if later equality deletes are to apply to the added files.
+    # The sequence number that was read, if later equality deletes are to apply to the added files.
     data_sequence_number: int | None = None
     # It makes no snapshot, but its expectations hold. So does a delete that matched nothing.
     is_empty: bool = False

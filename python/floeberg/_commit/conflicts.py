@@ -57,7 +57,7 @@ def check_conflicts(change: Change, view: View) -> None:
 
 
 def changed_files(change: Change, view: View) -> set[str]:
-    """Those of the files that the change removes which are in conflict."""
+    """The files that the change removes, and that another commit has changed meanwhile."""
     paths = change.removed.paths
     try:
         landed = _Landed(change, view)
@@ -103,7 +103,7 @@ class _Landed:
         return self.written(_ADDING_DATA, "live", None, paths=paths).paths("data")
 
     def hit(self, paths: _native.PathSet) -> list[str]:
-        """By a delete, whatever rows it is for: what replaces the file would bring them back."""
+        """The files that a new delete applies to. Writing them again would bring its rows back."""
         own = select(self._view.metadata, manifests_of(self._view.store, [self._head]), paths=paths)
         deletes = self.written(_ADDING_DELETES, "live", None)
         expected = self._change.expectations

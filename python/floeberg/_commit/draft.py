@@ -26,7 +26,7 @@ class Draft:
     metadata: TableMetadata
     updates: tuple[TableUpdate, ...] = ()
     steps: tuple[Step, ...] = ()
-    # Those of the store's written files that these updates need.
+    # The files, among those that the store has written, that these updates need.
     files: tuple[str, ...] = ()
 
     @classmethod
@@ -56,7 +56,7 @@ class Draft:
         return replace(draft, steps=(*self.steps, step), files=files)
 
     def with_unapplied(self, step: Step) -> Draft:
-        """Only good for `on`."""
+        """Adds a step without applying it. The result is only good for a call of `on`."""
         return replace(self, steps=(*self.steps, step))
 
     @property

@@ -47,7 +47,7 @@ class Commit:
         self._replay = replay
         self._first_base = draft.base
         self.draft = draft
-        # While it is, no file may be deleted.
+        # Whether the commit may have landed unseen. While it may, no file is deleted.
         self.is_in_doubt = False
 
     def run(self) -> None:

@@ -34,7 +34,7 @@ class _Text(NamedTuple):
     histories: dict[str, _Items]
     # The JSON of each other member. None while an update has no file yet.
     others: dict[str, str] | None
-    # Of the file, if it is known.
+    # The file's location, if it is known.
     location: str | None = None
 
 
@@ -49,13 +49,13 @@ def _keep(metadata: TableMetadata, text: _Text) -> None:
 
 
 def note_location(metadata: TableMetadata, location: str) -> None:
-    """Of the file that it has just been parsed from, or stored in."""
+    """Notes the file that the metadata has just been parsed from, or stored in."""
     if text := _texts.get(id(metadata)):
         _texts[id(metadata)] = text._replace(location=location)
 
 
 def text_at(location: str, metadata: TableMetadata) -> str | None:
-    """That of the file, if this metadata is from there. Iceberg never changes such a file."""
+    """The file's text, if this metadata is from there. Iceberg never changes such a file."""
     text = _texts.get(id(metadata))
     if text is None or text.location != location or text.others is None:
         return None

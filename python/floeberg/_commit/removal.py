@@ -14,10 +14,10 @@ from floeberg._commit.updates import ref_unchanged
 
 
 class StillUnused(AssertTableUUID):
-    """Only a catalog in this process can check it."""
+    """No ref points to these snapshots. Only a catalog in this process can check that."""
 
     snapshot_ids: frozenset[int]
-    # Those that go too.
+    # The refs that are removed with the snapshots.
     refs: frozenset[str] = frozenset()
 
     def validate(self, base_metadata: TableMetadata | None) -> None:  # type: ignore[override]

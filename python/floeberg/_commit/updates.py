@@ -108,7 +108,7 @@ def _own_snapshot(snapshot: Snapshot) -> Snapshot:
 def _updated_by_pyiceberg(
     base: TableMetadata, updates: Sequence[TableUpdate]
 ) -> TableMetadata | None:
-    """Without the history. None if they change nothing."""
+    """Updates all but the history. It gives None if the updates change nothing."""
     # PyIceberg sets the time if anything has changed.
     bare = base.model_copy(update=_NO_HISTORY | {"last_updated_ms": -1})
     result = stock.update_table_metadata(bare, tuple(updates))
@@ -248,7 +248,7 @@ def holds(requirement: TableRequirement, metadata: TableMetadata) -> bool:
 def requirements_of(
     updates: Iterable[TableUpdate], base: TableMetadata
 ) -> Iterator[TableRequirement]:
-    """That what the updates replace is still as in `base`. These are Java's requirements."""
+    """Java's requirements: what the updates replace must still be as it is in `base`."""
     for update in updates:
         if isinstance(update, REF_UPDATES):
             # PyIceberg's check refuses any other ref of an empty table, so main stands for all.

@@ -114,7 +114,7 @@ def _of_tasks(
 
 
 class _ScanArguments(NamedTuple):
-    """Those of an `ArrowScan`, by its own names."""
+    """The arguments of an `ArrowScan`, by its own names."""
 
     table_metadata: TableMetadata
     io: FileIO

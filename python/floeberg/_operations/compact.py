@@ -45,7 +45,7 @@ from floeberg._storage.store import Store, one_job
 # A killed job loses about this much of its finished work.
 _COMMIT_SECONDS = 30.0
 
-# Is told how many more bytes are done, and of how many.
+# A function that is told how many more bytes are done, and of how many.
 Progress = Callable[[int, int], None]
 
 
@@ -58,12 +58,12 @@ class Options(NamedTuple):
 
 class CompactionPlan(NamedTuple):
     options: Options
-    # On the state that was read. It has no file yet.
+    # A change on the state that was read, which has no file yet.
     change: Change
     job: Job
     groups: list[Group]
     dangling_deletes: int
-    # Of a table that was upgraded to version 3, and has had no commit since.
+    # Whether the table was upgraded to version 3, and has had no commit since.
     awaits_row_ids: bool
 
 

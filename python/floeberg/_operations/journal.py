@@ -19,7 +19,7 @@ class Journal(NamedTuple):
 
 
 def read_journal(table: Table) -> Journal:
-    """One that cannot be read costs only orphans.
+    """A journal that cannot be read counts as empty, which costs only orphans.
 
     A run that was killed while it wrote it had not committed yet, and S3 denies a look at a missing
     key to those who may not list.

@@ -23,13 +23,13 @@ _MOST_VALUES = 100_000
 
 
 def in_table_schema(rows: pa.RecordBatch, metadata: TableMetadata) -> pa.RecordBatch:
-    """As they would be written."""
+    """The rows with the table's names and types, as they would be written."""
     fields = fields_to_write(metadata)
     return pa.RecordBatchReader.from_stream(_native.in_schema(fields, rows)).read_next_batch()
 
 
 def columns_of(rows: pa.RecordBatch, schema: Schema, field_ids: Iterable[int]) -> pa.RecordBatch:
-    """Each is null where a struct around it is."""
+    """The columns of these fields. Each is null where a struct around it is."""
 
     def column(field_id: int) -> pa.Array:
         first, *rest = (field.name for field in path_to(schema.fields, field_id))
@@ -40,7 +40,7 @@ def columns_of(rows: pa.RecordBatch, schema: Schema, field_ids: Iterable[int]) -
 
 
 def matching(rows: pa.RecordBatch, schema: Schema, row_filter: RowFilter) -> pa.Array:
-    """Of a filter that has a test."""
+    """Tells for each row whether it matches. The filter must have a test."""
     ids = sorted({test.field_id for test in row_filter.tests})
     columns = columns_of(rows, schema, ids)
     bits = _native.matching_rows(ProjectedFilter(row_filter.root, {}), ids, columns)
@@ -76,7 +76,7 @@ def _covering(field: NestedField, column: pa.ChunkedArray) -> list[Node]:
 
 
 def _plain(column: pa.ChunkedArray, field: NestedField) -> pa.ChunkedArray:
-    """In a type whose Python values are a filter's literals."""
+    """The column, in a type whose Python values are a filter's literals."""
     is_floating = pa.types.is_floating(column.type)
     if column.null_count or (is_floating and pc.any(pc.is_nan(column)).as_py()):
         raise ValueError(f"the key column {field.name} holds a null or a NaN, which equals nothing")

@@ -34,7 +34,7 @@ class Plan(NamedTuple):
 
     row_filter: RowFilter
     native: _native.Scan
-    # Also those that were pruned.
+    # All of the snapshot's manifests, also those that were pruned.
     manifests: _native.Manifests
     started: float
 

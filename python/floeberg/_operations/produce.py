@@ -128,7 +128,7 @@ class Producer(_Base):
 
 
 def _plain_attributes(producer: Producer) -> dict[str, object]:
-    """Such as its parent's id, its branch and its codec."""
+    """The settings that a library may change, such as the parent's id, the branch and the codec."""
     return {name: it for name, it in vars(producer).items() if type(it) in (int, str)}
 
 

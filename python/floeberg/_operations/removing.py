@@ -59,7 +59,7 @@ class Candidates:
         return Removal(paths, holders, self._manifests - holders)
 
     def expectations(self, marks: _native.Marks) -> Expectations:
-        """Of a change that moves marked rows, or their neighbours, to other files."""
+        """What a change expects that moves marked rows, or their neighbours, to other files."""
         last_committed = getattr(self._view.committed, "last_sequence_number", 0)
         return Expectations(rows_without_ids=marks.lack_row_ids(last_committed))
 

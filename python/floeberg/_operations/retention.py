@@ -88,7 +88,7 @@ def _apply_rules(
                     snapshot_id, (own_least if count < own_least.limit else own_age).text
                 )
         kept.setdefault(ref.snapshot_id, f"the snapshot of {name}")
-    # Such as staged ones.
+    # Snapshots that are on no branch, such as staged ones, stay while they are young.
     young = (it for it, made in times.items() if it not in referenced and made >= age.limit)
     return dict.fromkeys(young, age.text) | kept, frozenset(old_refs)
 

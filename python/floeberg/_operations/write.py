@@ -96,7 +96,7 @@ def file_names(
     write_id: uuid.UUID | None = None,
     counter: Iterator[int] | None = None,
 ) -> Iterator[str]:
-    """As PyIceberg's."""
+    """Names for data files, in PyIceberg's pattern."""
     write_id = write_id or uuid.uuid4()
     return (f"00000-{number}-{write_id}{suffix}" for number in counter or itertools.count())
 
@@ -156,7 +156,7 @@ def data_files_of(
     write_id: uuid.UUID | None,
     counter: Iterator[int] | None,
 ) -> Iterator[DataFile]:
-    """Outside of any commit."""
+    """Writes the rows outside of any commit, and gives PyIceberg's objects for the files."""
     version3.check_types(metadata.schema())
     check_names_are_known(metadata, rows.schema)
     with all_stored_or_none(io) as store:

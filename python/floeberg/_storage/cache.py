@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_MEGABYTES = "256"
 
-# By its setting. There is one at most.
+# The cache, by the value of `FLOEBERG_CACHE_MB`. There is one at most.
 _caches: dict[str, _native.Cache] = {}
 # By `id`, for as long as the object lives. An id may be used again, but no number is.
 _numbers: dict[int, int] = {}
@@ -61,7 +61,7 @@ def current() -> _native.Cache:
 
 
 def scope_of(io: FileIO) -> str:
-    """The same for those that are sure to have the same credentials."""
+    """A key that is equal for `FileIO`s which are sure to have the same credentials."""
     from floeberg._bridge.file_systems import is_stock
 
     properties = sorted((key, _spelled(it)) for key, it in getattr(io, "properties", {}).items())

@@ -13,7 +13,7 @@ from floeberg._storage.store import Store
 def manifests_of(
     store: Store, snapshots: Iterable[Snapshot | None], *, cached: bool = False
 ) -> _native.Manifests:
-    """Of several snapshots, each manifest comes once."""
+    """A manifest that several of the snapshots list comes once."""
     by_list = {snapshot.manifest_list: snapshot for snapshot in snapshots if snapshot}
     through = (cache.current(), cache.scope_of(store.io)) if cached else None
     manifests = _native.Manifests(store, list(by_list), through)

@@ -48,7 +48,7 @@ class Store:
         self.io = io
         # Each file that was put, or begun, in order.
         self.written: list[str] = []
-        # Those of them that a pickled copy of the transaction may commit too.
+        # The written files that a pickled copy of the transaction may commit too.
         self.shared: frozenset[str] = frozenset()
         self.memory = _memory_of_job.get() or Memory(_HELD_BYTES if remembers else 0)
         self.uploads = Uploads()

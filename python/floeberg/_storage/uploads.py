@@ -9,7 +9,7 @@ from floeberg._storage.concurrency import Tasks, concurrent_requests
 
 
 class Uploads:
-    """Those of one call, or those that a transaction has taken over from its calls."""
+    """The uploads of one call, or those that a transaction has taken over from its calls."""
 
     def __init__(self) -> None:
         self.running: Tasks[None] | None = None

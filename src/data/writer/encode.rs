@@ -26,7 +26,7 @@ use crate::spec::datum::Datum;
 use crate::spec::types::Primitive;
 use crate::{Error, Result};
 
-/// Of the bounds in a footer, unless the entry needs more.
+/// The length that a footer's bounds are cut to, unless the entry needs more.
 const BOUND_BYTES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -41,13 +41,13 @@ use crate::{Result, interrupt, parallel};
 const ROUND_BYTES: usize = 32 << 20;
 
 pub struct Settings {
-    /// Their `initial_default` is what a column gets that the rows lack.
+    /// The files' columns. Here a field's `initial_default` is the value for rows that lack it.
     pub fields: Vec<Field>,
     pub spec: TargetSpec,
     pub order: Vec<SortField>,
     pub order_id: Option<i32>,
     pub file_bytes: u64,
-    /// Of rows that wait to be sorted or encoded.
+    /// The most memory for rows that wait to be sorted or encoded.
     pub held_bytes: usize,
     pub parquet: ParquetSettings,
 }
@@ -143,7 +143,7 @@ impl Writer {
         self.files.end(to)
     }
 
-    /// The same, and gives the files that are complete.
+    /// Completes the files that have been begun, and gives all that are complete.
     pub fn take_files(&mut self, to: &dyn Destination) -> Result<Vec<NewFile>> {
         self.end_files(to)?;
         Ok(std::mem::take(&mut self.files.finished))

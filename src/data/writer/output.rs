@@ -71,9 +71,9 @@ pub struct OpenFile {
     writer: SerializedFileWriter<Buffer>,
     /// Row groups that are still to be written.
     pub waiting: Vec<Vec<EncodedChunk>>,
-    /// With those.
+    /// The size of its row groups, the waiting ones included.
     pub bytes: u64,
-    /// Of each written group, with all that their encoders measured.
+    /// The chunks of each written group, with all that their encoders measured.
     measured: Vec<Vec<ColumnChunkMetaData>>,
 }
 

@@ -23,7 +23,7 @@ thread_local! {
     static ZSTD: RefCell<Compressor<'static>> = RefCell::default();
 }
 
-/// Of one chunk, each with its header.
+/// The pages of one chunk, each with its header.
 #[derive(Debug, Default)]
 struct Pages {
     dictionary: Vec<u8>,

@@ -82,7 +82,7 @@ impl<'a> Picked<'a> {
         Self::Rows(sources, picks)
     }
 
-    /// Of rows that are [copied](Self::copied).
+    /// The rows as one batch. They must have been [copied](Self::copied).
     pub fn batch(&self, schema: SchemaRef) -> Result<RecordBatch> {
         let columns = (0..schema.fields().len()).map(|at| self.column(at));
         Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<Vec<_>>>()?.concat())?)

@@ -26,11 +26,12 @@ use crate::write::schema::sanitised;
 use crate::{Error, Result};
 
 pub struct Shape {
-    /// Without those of the type `unknown`, which no file stores.
+    /// The table's fields, without those of the type `unknown`, which no file stores.
     pub fields: Vec<Field>,
     /// The same, under their names in the files.
     pub named: Vec<Field>,
-    /// Of the chunks. Text is bytes there, and offsets have 64 bits, so that any rows go together.
+    /// The chunks' schema. Text is bytes there, and offsets have 64 bits, so that any rows go
+    /// together.
     pub schema: SchemaRef,
 }
 

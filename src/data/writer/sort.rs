@@ -42,7 +42,7 @@ pub struct Sorter {
 
 #[derive(Clone, Copy)]
 struct Row {
-    /// Of its key.
+    /// The first 16 bytes of its key.
     start: [u64; 2],
     chunk: u32,
     row: u32,

@@ -73,7 +73,7 @@ impl<'py> TaskBuilder<'_, 'py> {
     }
 }
 
-/// Those who take tasks would ignore equality deletes, and return rows that were deleted.
+/// Engines that take tasks would ignore equality deletes, and return rows that were deleted.
 fn refusal() -> Error {
     Error::unsupported(
         "PyIceberg does not yet support equality deletes in tasks. The scan's to_arrow(), \
