@@ -6,6 +6,9 @@ from typing import Any, Literal, TypeAlias, final
 from uuid import UUID
 
 import pyiceberg.manifest as stock
+from pyiceberg.expressions import BooleanExpression
+from pyiceberg.table import FileScanTask
+from pyiceberg.typedef import Record
 from typing_extensions import CapsuleType
 
 from floeberg._bridge import types

@@ -23,5 +23,5 @@ def _tasks(plan: Plan) -> list[FileScanTask]:
     plan.log(f"{len(tasks)} kept")
     if compat.tasks_have_ranges():
         for task in tasks:
-            vars(task).update(start=0, length=task.file.file_size_in_bytes)
+            task.__dict__.update(start=0, length=task.file.file_size_in_bytes)
     return tasks

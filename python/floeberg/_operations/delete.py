@@ -85,7 +85,7 @@ def delete(
 
 
 def delete_step(view: View, target: Target, row_filter: RowFilter, isolation: str) -> Step:
-    """A delete's step. If it only writes deletes, it starts over after others have done the same."""
+    """If the step only writes deletes, it starts over after others have done the same."""
     first, *rest = delete(view, target, row_filter, isolation)
     if first.expectations.format_version is None:
         return Step((first, *rest))
