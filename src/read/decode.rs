@@ -278,17 +278,10 @@ fn read_bounds<'a>(
     read_map(map, cursor, |cursor, count, keys, values| {
         let Values::Bytes(values) = values else { return Err(mismatch()) };
         if let Some(wanted) = wanted {
-            return read_wanted_pairs(
-                cursor,
-                count,
-                wanted,
-                Cursor::bytes,
-                length,
-                |key, value| {
-                    keys.push(key);
-                    values.push(value);
-                },
-            );
+            return read_wanted_pairs(cursor, count, wanted, Cursor::bytes, |key, value| {
+                keys.push(key);
+                values.push(value);
+            });
         }
         for _ in 0..count {
             keys.push(cursor.int()?);
