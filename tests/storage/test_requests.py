@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+import os
 import threading
+import time
 from collections import Counter
 from datetime import timedelta
 from random import Random
@@ -195,6 +197,12 @@ def commit_without_floeberg(transaction):
     transaction.commit_transaction()
 
 
+def commit_in_another_transaction(transaction):
+    other = transaction._table.transaction()
+    other._updates, other._requirements = transaction._updates, transaction._requirements
+    other.commit_transaction()
+
+
 def commit_after_a_step_of_pyicebergs(transaction):
     transaction.set_properties(owner="anyone").commit_transaction()
 
@@ -205,6 +213,7 @@ def commit_after_a_step_of_pyicebergs(transaction):
         lambda it: it.commit_transaction(),
         commit_its_updates,
         commit_without_floeberg,
+        commit_in_another_transaction,
         commit_after_a_step_of_pyicebergs,
     ],
 )
@@ -226,15 +235,44 @@ def test_nobody_can_commit_a_file_that_is_not_stored(any_catalog, s3, commit):
     assert ids(table) == [2]
 
 
-def test_a_failed_upload_creates_no_table(s3_catalog, s3):
+def test_where_a_table_is_created_a_failed_upload_fails_its_call(s3_catalog, s3):
     floeberg.install()
-    creating = s3_catalog.create_table_transaction("db.t", SCHEMA)
-    with answering(s3[1], 1, (403, "AccessDenied")), pytest.raises(OSError), creating:
-        creating.append(rows(0, 1))
-    assert not s3_catalog.table_exists("db.t")
-    with s3_catalog.create_table_transaction("db.t", SCHEMA) as creating:
-        creating.append(rows(1, 2))
-    assert ids(s3_catalog.load_table("db.t")) == [1]
+    with s3_catalog.create_table_transaction("db.t", SCHEMA) as transaction:
+        for number in (1, 2, 3):
+            with answering(s3[1], number, (403, "AccessDenied")), pytest.raises(OSError):
+                transaction.append(rows(0, 1))
+        transaction.append(rows(1, 2))
+    table = s3_catalog.load_table("db.t")
+    assert ids(table) == [1] and len(files_of(table, s3)) == 4
+
+
+def test_an_upload_that_finds_no_bucket_is_not_taken_for_an_expired_list(s3_catalog, monkeypatch):
+    def without_a_bucket_for_data(file, data):
+        if file.location.endswith(".parquet"):
+            raise FileNotFoundError("no such bucket")
+        write(file, data)
+
+    floeberg.install()
+    stale, write = s3_catalog.create_table("db.t", SCHEMA), requests.write
+    s3_catalog.load_table("db.t").append(rows(0, 1))
+    monkeypatch.setattr(concurrency, "BYTES_IN_FLIGHT", 1)
+    monkeypatch.setattr(requests, "write", without_a_bucket_for_data)
+    with pytest.raises(OSError, match="no such bucket"):
+        stale.append(rows(1, 2))
+    assert ids(stale) == [0]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_waits_for_a_transactions_uploads(s3_catalog, s3, monkeypatch):
+    floeberg.install()
+    table, write = s3_catalog.create_table("db.t", SCHEMA), requests.write
+    monkeypatch.setattr(requests, "write", lambda *it: time.sleep(0.2) or write(*it))
+    (transaction := table.transaction()).append(rows(0, 1))
+    if (child := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert len(files_of(table, s3)) == 4 and ids(transaction.commit_transaction()) == [0]
 
 
 def test_a_long_transaction_has_few_uploads_running(s3_catalog, monkeypatch):
@@ -311,7 +349,7 @@ def test_metadata_whose_name_is_not_unique_is_fetched_again(s3_catalog):
     assert ids(table) == [100]
 
 
-def test_a_twin_is_made_only_where_it_finds_the_same_keys(s3, monkeypatch):
+def test_a_twin_is_made_only_where_it_finds_the_same_keys(s3, monkeypatch, tmp_path):
     def new_io():
         io = PyArrowFileIO({"s3.endpoint": s3[0], "s3.region": "us-east-1"})
         io.new_input("s3://lake/twin")
@@ -327,11 +365,15 @@ def test_a_twin_is_made_only_where_it_finds_the_same_keys(s3, monkeypatch):
     )
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
     unseen = new_io()
     floeberg.install()
     seen = new_io()
     assert (requests_of_a_write(unseen), requests_of_a_write(seen)) == (3, 1)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "another")
+    assert requests_of_a_write(seen) == 3
+    seen = new_io()
+    (tmp_path / "credentials").touch()
     assert requests_of_a_write(seen) == 3
 
 

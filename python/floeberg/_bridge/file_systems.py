@@ -21,7 +21,7 @@ class Place(NamedTuple):
 
 
 class _Environment(NamedTuple):
-    variables: dict[str, str]
+    sources_of_keys: dict[str, object]
     # File systems without keys share no twin, since a profile's keys change over time.
     owner: uuid.UUID
 
@@ -76,7 +76,7 @@ def s3fs_place_of(file: InputFile) -> Place | None:
 def note_environment(system: object) -> None:
     """Remembers where a file system of PyArrow's, which has just been made, looks for its keys."""
     if _is_pyarrow_s3(system):
-        _environments[id(system)] = _Environment(_aws_variables(), uuid.uuid4())
+        _environments[id(system)] = _Environment(_sources_of_keys(), uuid.uuid4())
         weakref.finalize(system, _environments.pop, id(system), None)
 
 
@@ -97,7 +97,7 @@ def with_single_requests(io: FileIO, file: OutputFile) -> OutputFile:
     if not options["access_key"]:
         # A twin finds the same keys only in the same environment.
         environment = _environments.get(id(system))
-        if environment is None or environment.variables != _aws_variables():
+        if environment is None or environment.sources_of_keys != _sources_of_keys():
             return file
         owner = environment.owner
     twin = copy.copy(file)
@@ -110,8 +110,14 @@ def _is_pyarrow_s3(system: object) -> bool:
     return type(system).__name__ == "S3FileSystem" and not is_s3fs(system)
 
 
-def _aws_variables() -> dict[str, str]:
-    return {name: it for name, it in os.environ.items() if name.startswith(("AWS_", "HOME"))}
+def _sources_of_keys() -> dict[str, object]:
+    """The variables that the AWS SDK reads, and when its two files were last changed."""
+    variables = {name: it for name, it in os.environ.items() if name.startswith("AWS_")}
+    files = [
+        os.path.expanduser(variables.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")),
+        os.path.expanduser(variables.get("AWS_CONFIG_FILE", "~/.aws/config")),
+    ]
+    return {**variables, **{it: os.stat(it).st_mtime_ns for it in files if os.path.exists(it)}}
 
 
 @functools.lru_cache(maxsize=8)

@@ -49,8 +49,8 @@ def commits_each_step(transaction: Transaction) -> bool:
 class _UpdatesOnceStored(Sequence[TableUpdate]):
     """Stands in for a transaction's updates while the files that they name are on their way.
 
-    Code that is not floeberg's can take the updates to a catalog, as `create_table_transaction`
-    does. Whoever looks at them first waits for the files, and gets the error of a failed upload.
+    Code that is not floeberg's can take the updates to a catalog, even after `uninstall()`.
+    Whoever looks at them first waits for the files, and gets the error of a failed upload.
     """
 
     def __init__(self, updates: tuple[TableUpdate, ...], await_files: Callable[[], None]) -> None:
@@ -89,6 +89,11 @@ def staged_in(transaction: Transaction) -> Staged:
     updates = held.without_waiting if isinstance(held, _UpdatesOnceStored) else tuple(held)
     producers = getattr(transaction, "_snapshot_producers", ())
     return Staged(updates, transaction._requirements, tuple(producers))
+
+
+def await_staged_files(transaction: Transaction) -> None:
+    """For updates that may have come from another transaction, with uploads of its own."""
+    tuple(transaction._updates)
 
 
 def set_staged(

@@ -109,6 +109,9 @@ def _add_step(transaction: Transaction, operation: Callable[[View], Step]) -> No
         with _locked(transaction) as state:
             store = _pinned(transaction, state).store
             draft = loop.extended(table, replace(state.draft, store=read.store), step, replay)
+            if type(transaction).commit_transaction is not Transaction.commit_transaction:
+                # Such a commit, as of a new table, would not delete the files if one failed.
+                read.store.uploads.flush()
             store.take_over(read.store)
             _set_draft(transaction, state, replace(draft, store=store))
 
@@ -178,6 +181,7 @@ def _state_of(transaction: Transaction) -> _State:
         requirements=staged.requirements[len(state.staged.requirements) :],
     )
     if new.updates or new.requirements:
+        stock.await_staged_files(transaction)
         if not state.is_pinned:
             catalog.check_may_commit(table)
         draft = with_staged(table, state.draft, new, functools.partial(_produced, transaction))

@@ -73,23 +73,23 @@ class Tasks(Generic[T]):
 
     def wait(self) -> None:
         """Waits for all calls, and raises the first error. It can be repeated, by any thread."""
-        # After a fork, the threads have stayed behind.
-        has_threads = self._process == os.getpid()
-        if has_threads:
-            futures.wait([task.future for task in self._started if task.future])
-        for call, future, _ in self._started:
-            if future and (has_threads or future.done()):
-                future.result()
-            else:
-                call()
+        running = [task.future for task in self._started if task.future]
+        if self._process != os.getpid() and not all(it.done() for it in running):
+            raise RuntimeError("the process was forked while calls were running on other threads")
+        futures.wait(running)
+        for future in running:
+            future.result()
 
-    def close(self, *, wait: bool) -> None:
-        """Forgets the calls that have not begun."""
-        if self._pool and self._process == os.getpid():
+    def close(self, *, wait: bool) -> bool:
+        """Forgets the calls that have not begun. Tells whether all that were left had succeeded."""
+        is_own = self._process == os.getpid()
+        if self._pool and is_own:
             self._pool.shutdown(wait, cancel_futures=True)
+        are_fine = all(is_own and _has_succeeded(task.future) for task in self._started)
         self._pool = None
         self._started = deque()
         self._bytes = 0
+        return are_fine
 
     def _start_again_after_fork(self) -> None:
         if self._process != os.getpid():
@@ -98,6 +98,10 @@ class Tasks(Generic[T]):
             self._process = os.getpid()
             for call, _, size in started:
                 self.start(call, size)  # type: ignore[arg-type]
+
+
+def _has_succeeded(future: Future[object] | None) -> bool:
+    return bool(future and future.done() and not future.cancelled() and not future.exception())
 
 
 def in_order(

@@ -107,6 +107,9 @@ class Store:
 
     def take_over(self, step: Store) -> None:
         """Takes charge of the files that a step has written. Some may still be on their way."""
+        if step.memory is not self.memory:
+            # Later steps could not read the files from there.
+            step.uploads.flush()
         self.uploads.take_over(step.uploads)
         self.io = step.io
         self.written += step.written
