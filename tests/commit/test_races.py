@@ -629,15 +629,15 @@ def test_a_patched_producer_keeps_what_was_staged_after_it_was_opened(catalog):
 
 
 def test_a_property_that_is_set_while_another_thread_appends(catalog, monkeypatch):
-    transaction, real = created(catalog).transaction(), Store.flush
+    transaction, real = created(catalog).transaction(), Store.take_over
     with ThreadPoolExecutor(1) as pool:
 
-        def flush(store):
+        def take_over(store, step):
             monkeypatch.undo()
             futures.wait([pool.submit(transaction.set_properties, key="value")], 0.1)
-            real(store)
+            real(store, step)
 
-        monkeypatch.setattr(Store, "flush", flush)
+        monkeypatch.setattr(Store, "take_over", take_over)
         transaction.append(rows(1))
     assert transaction.commit_transaction().properties["key"] == "value"
 
