@@ -121,6 +121,45 @@ def test_the_same_rows_are_written(catalog, client):
     assert sorted(rows["id"].to_pylist()) == [1, 3, 5, 7] and table.scan().count() == 8
 
 
+CHANGING_WITH_POLARS = """
+import polars as pl, pyarrow.parquet as pq
+table = load_catalog(**settings).create_table(f"db.{sys.argv[4]}", rows.schema)
+name, context = f"db.{sys.argv[4]}", pl.SQLContext()
+context.register_catalog("c", table.catalog)
+pq.write_table(pa.table({"id": [20, 21], "kind": ["c", None]}), f"{sys.argv[5]}/ready.parquet")
+
+pl.from_arrow(rows).lazy().sink_iceberg(table, mode="append")
+pl.delete_iceberg(table, pl.col("id") == 1)
+for statement in [
+    f"INSERT INTO c.{name} VALUES (4, 'a'), (5, 'b')",
+    f"INSERT INTO c.{name} VALUES (6, 'z')",
+    f"CALL c.system.add_files('{name}', 'parquet.`{sys.argv[5]}`')",
+    f"DELETE FROM c.{name} WHERE kind = 'z'",
+    f"DELETE FROM c.{name} WHERE kind != 'a' AND id > 4",
+    f"UPDATE c.{name} SET kind = 'u' WHERE id = 2",
+    f"CALL c.system.rewrite_manifests('{name}')",
+    f"CALL c.system.rewrite_data_files('{name}', options => map('rewrite-all', 'true'))",
+]:
+    context.execute(statement, eager=True)
+"""
+
+
+def test_polars_deletes_and_calls_procedures_with_the_same_result(catalog, tmp_path):
+    places, operations = (catalog.properties["uri"], catalog.properties["warehouse"]), []
+    catalog.create_table("db.t", pa.schema({"id": pa.int64(), "kind": pa.string()}))
+    for name, value in (("stock", ""), ("ours", "1")):
+        (folder := tmp_path / f"for-{name}").mkdir()
+        run_python(
+            WRITING + CHANGING_WITH_POLARS, *places, 0, name, folder, FLOEBERG=value, **QUIET
+        )
+        table = catalog.load_table(f"db.{name}")
+        rows = table.scan().to_arrow().sort_by("id").to_pydict()
+        assert rows == {"id": [0, 2, 3, 4, 21], "kind": ["a", "u", "b", "a", None]}
+        assert len(table.scan().plan_files()) == 1
+        operations.append([it.summary.operation for it in table.snapshots()])
+    assert operations[0] == operations[1]
+
+
 COMPACTING = """
 import os, sys
 from concurrent.futures import Executor
