@@ -9,6 +9,7 @@ WHEEL = $$(ls .cache/wheel/*.whl)
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -type f -not -name '*.pyc')
 # The benchmarks use the tests' helpers.
 BENCH := PYTHONPATH=$(CURDIR)/tests $(BIN)/python benches/run.py
+SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: quick demo test lint test-rust test-python test-upstream test-benchmarks test-clients \
@@ -37,7 +38,7 @@ test-rust:
 	cargo test --locked
 
 test-python: .venv/floeberg .venv/group-dev
-	$(OFFLINE) --if-possible $(BIN)/pytest --quiet
+	$(OFFLINE) --if-possible $(BIN)/pytest --quiet $(SIDE_BY_SIDE)
 
 test-benchmarks: .venv/floeberg .venv/group-dev
 	$(BENCH) --smoke --chart .cache/smoke.svg > .cache/smoke.md
@@ -71,13 +72,16 @@ test-clients: .venv/floeberg
 	$(INSTALL) .cache/clients --reinstall-package floeberg --group clients $(WHEEL)
 	$(OFFLINE) .cache/clients/bin/pytest --quiet tests/clients.py
 
-# Pairs of a Python, by version or by path, and a PyIceberg version.
-VERSIONS ?= 3.10,0.10 3.12,0.11 3.15,0.12
+# Each is a Python, by version or by path, a PyIceberg version, and the least or the newest PyArrow.
+# pyiceberg-core is the one that PyIceberg's own extra installs.
+VERSIONS ?= 3.10,0.10,17 3.12,0.11,newest 3.15,0.12,newest
 test-versions: .venv/floeberg
-	set -e; for pair in $(VERSIONS); do \
-		$(UV) venv --quiet --clear --python $${pair%,*} .cache/version; \
-		$(INSTALL) .cache/version --group test "pyiceberg==$${pair#*,}.*" $(WHEEL); \
-		$(OFFLINE) --if-possible .cache/version/bin/pytest --quiet; \
+	set -e; for versions in $(VERSIONS); do \
+		set -- $$(echo $$versions | tr , ' '); \
+		if [ $$3 = newest ]; then arrow=pyarrow; else arrow="pyarrow==$$3.*"; fi; \
+		$(UV) venv --quiet --clear --python $$1 .cache/version; \
+		$(INSTALL) .cache/version --group test "pyiceberg[pyiceberg-core]==$$2.*" "$$arrow" $(WHEEL); \
+		$(OFFLINE) --if-possible .cache/version/bin/pytest --quiet $(SIDE_BY_SIDE); \
 	done
 
 # The suite on a PyIceberg that is not released or not tested yet, taken for a tested one.

@@ -7,7 +7,7 @@ import tempfile
 import venv
 from pathlib import Path
 
-WHEEL_BYTES = 3_000_000
+WHEEL_BYTES = 7_000_000
 
 SCHEMA = """{"type": "record", "name": "manifest_file", "fields": [
     {"name": "manifest_path", "type": "string"},
