@@ -99,15 +99,22 @@ impl Format {
             }
             Shape::Map { .. } => {
                 let (keys, values, range) = column.pairs(row).ok_or_else(mismatch)?;
-                put_array(out, range, |out, at| {
-                    put_long(out, keys[at].into());
-                    match &values.values {
-                        Values::Long(counts) => put_long(out, counts[at]),
-                        Values::Bytes(bounds) => put_bytes(out, bounds.get(at)),
-                        _ => return Err(mismatch()),
+                match &values.values {
+                    Values::Long(counts) => {
+                        let pairs = keys[range.clone()].iter().zip(&counts[range]);
+                        put_array(out, pairs, |out, (key, count)| {
+                            put_long(out, (*key).into());
+                            put_long(out, *count);
+                            Ok(())
+                        })
                     }
-                    Ok(())
-                })
+                    Values::Bytes(bounds) => put_array(out, range, |out, at| {
+                        put_long(out, keys[at].into());
+                        put_bytes(out, bounds.get(at));
+                        Ok(())
+                    }),
+                    _ => Err(mismatch()),
+                }
             }
             Shape::Partition => {
                 self.partition.iter().zip(column.fields()).try_for_each(|(field, values)| {
