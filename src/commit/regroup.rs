@@ -13,6 +13,7 @@ use crate::columns::column::Frame;
 use crate::read::budget::Budget;
 use crate::read::list::ManifestFile;
 use crate::read::request::{Filter, Statuses};
+use crate::read::waves::Reader;
 use crate::spec::datum::Datum;
 use crate::spec::fields::{FieldSet, ManifestContent, entry, status};
 use crate::spec::partition::PartitionField;
@@ -38,9 +39,16 @@ struct Span(RangeInclusive<Vec<u8>>);
 /// The manifests of one spec and content.
 struct Group {
     manifests: Vec<ManifestFile>,
-    /// By location, of those that have a live entry.
+    is_partitioned: bool,
+    /// It takes a pass over all entries, so it is made only where the list cannot tell enough.
+    survey: Option<Survey>,
+}
+
+/// Where a group's partitions are.
+struct Survey {
+    /// For each manifest that has a live entry, by its location.
     spans: HashMap<String, Span>,
-    /// For each partition.
+    /// The number of entries in each partition.
     entries: BTreeMap<Vec<u8>, u64>,
 }
 
@@ -65,23 +73,28 @@ impl Group {
         self.manifests.iter().map(ManifestFile::length).sum()
     }
 
-    /// Whether there are too many manifests, or too large ones, or their partitions interleave.
-    fn would_gain(&self, target_bytes: u64) -> bool {
-        let mut spans: Vec<_> =
-            self.spans.values().map(|span| (span.0.start(), span.0.end())).collect();
-        spans.sort_unstable();
+    /// Whether there are too many manifests, or too large ones.
+    fn has_wrong_sizes(&self, target_bytes: u64) -> bool {
         let is_too_large = |it: &ManifestFile| {
             it.length() / 2 > target_bytes.max(64 << 10) && it.live_files() > Some(1)
         };
         self.manifests.len() as u64 > self.bytes().div_ceil(target_bytes)
             || self.manifests.iter().any(is_too_large)
-            || spans.windows(2).any(|pair| pair[0].1 > pair[1].0)
+    }
+}
+
+impl Survey {
+    fn partitions_interleave(&self) -> bool {
+        let mut spans: Vec<_> =
+            self.spans.values().map(|span| (span.0.start(), span.0.end())).collect();
+        spans.sort_unstable();
+        spans.windows(2).any(|pair| pair[0].1 > pair[1].0)
     }
 
     /// Consecutive partitions that fit in memory together, or single ones.
-    fn slices(&self) -> Vec<Span> {
+    fn slices(&self, group_bytes: u64) -> Vec<Span> {
         let count: u64 = self.entries.values().sum();
-        let most = count / self.bytes().div_ceil(SORTED_BYTES).max(1);
+        let most = count / group_bytes.div_ceil(SORTED_BYTES).max(1);
         let mut slices = Vec::<Span>::new();
         let mut held = 0;
         for (key, entries) in &self.entries {
@@ -108,10 +121,16 @@ impl Commit {
     pub fn regroup(&mut self) -> Result<Regrouped> {
         let mut regrouped =
             Regrouped { version: self.output.settings.version, ..Regrouped::default() };
-        for group in self.gaining_groups()? {
-            let slices = group.slices();
-            for slice in &slices {
-                self.write_slice(&group, slice, slices.len())?;
+        for mut group in self.gaining_groups()? {
+            if group.is_partitioned && group.bytes() > SORTED_BYTES {
+                let survey =
+                    group.survey.take().map_or_else(|| self.survey(&group.manifests), Ok)?;
+                for slice in survey.slices(group.bytes()) {
+                    self.write_slice(&group, &survey, &slice)?;
+                }
+            } else {
+                let reader = Reader::new(self.whole(&group.manifests, Statuses::Live)?);
+                self.write_entries(reader, &group, group.is_partitioned)?;
             }
             regrouped.written.extend(self.output.close(0)?);
             regrouped.sources.extend(group.manifests);
@@ -148,13 +167,22 @@ impl Commit {
                 .or_default()
                 .push(manifest.clone());
         }
-        let mut groups =
-            by_form.into_values().map(|it| self.survey(it)).collect::<Result<Vec<_>>>()?;
-        groups.retain(|group| group.would_gain(self.output.settings.target_bytes));
+        let mut groups = Vec::new();
+        for ((_, spec_id), manifests) in by_form {
+            let is_partitioned = !self.output.spec(spec_id)?.fields.is_empty();
+            let mut group = Group { manifests, is_partitioned, survey: None };
+            let has_wrong_sizes = group.has_wrong_sizes(self.output.settings.target_bytes);
+            if is_partitioned && !has_wrong_sizes {
+                group.survey = Some(self.survey(&group.manifests)?);
+            }
+            if has_wrong_sizes || group.survey.as_ref().is_some_and(Survey::partitions_interleave) {
+                groups.push(group);
+            }
+        }
         Ok(groups)
     }
 
-    fn survey(&self, manifests: Vec<ManifestFile>) -> Result<Group> {
+    fn survey(&self, manifests: &[ManifestFile]) -> Result<Survey> {
         let mut spans = HashMap::<String, Span>::default();
         let mut entries = BTreeMap::new();
         let request =
@@ -181,17 +209,17 @@ impl Commit {
                 }
             }
         }
-        Ok(Group { manifests, spans, entries })
+        Ok(Survey { spans, entries })
     }
 
-    fn write_slice(&mut self, group: &Group, slice: &Span, slice_count: usize) -> Result<()> {
+    fn write_slice(&mut self, group: &Group, survey: &Survey, slice: &Span) -> Result<()> {
         let meets =
             |Span(span): &Span| span.start() <= slice.0.end() && span.end() >= slice.0.start();
         let chosen =
-            group.manifests.iter().filter(|it| group.spans.get(it.location()).is_some_and(meets));
+            group.manifests.iter().filter(|it| survey.spans.get(it.location()).is_some_and(meets));
         let reader = self.manifests.entries(chosen, |spec_id| {
             let mut request = self.request(spec_id, FieldSet::ALL, Statuses::Live)?;
-            if slice_count > 1 {
+            if survey.entries.len() > 1 {
                 let columns = FieldSet::of([entry::PARTITION, entry::FIRST_ROW_ID]);
                 request.probe =
                     Some(self.request(spec_id, columns, Statuses::Live)?.projection.into());
@@ -199,9 +227,13 @@ impl Commit {
             }
             Ok(request)
         })?;
+        self.write_entries(reader, group, slice.0.start() != slice.0.end())
+    }
+
+    fn write_entries(&mut self, reader: Reader, group: &Group, must_sort: bool) -> Result<()> {
         let content = group.manifests[0].content();
         // One partition needs no sorting, and may be of any size.
-        if slice.0.start() == slice.0.end() {
+        if !must_sort {
             return reader.into_iter().try_for_each(|wave| self.write_sorted(wave?, content));
         }
         self.write_sorted(reader.read_all(&mut Budget::default(), 0)?, content)
