@@ -4,11 +4,13 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
+from floeberg._bridge import properties
 from support.tables import CAN_WRITE_V3
 
 ROOT = Path(__file__).parents[2]
@@ -34,7 +36,8 @@ def table(catalog):
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
-def test_python_examples(page, table):
+def test_python_examples(page, table, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     codes = [it for it in examples(page, "python") if CAN_WRITE_V3 or "version(3)" not in it]
     exec("\n".join(codes), {"table": table})
 
@@ -56,6 +59,13 @@ def test_command_examples(page, table, catalog, tmp_path):
     for command in re.findall(r"^\$ (.*)", "".join(examples(page, "console")), re.M):
         output = subprocess.check_output(command, shell=True, env=environment, cwd=tmp_path)
         assert output or (tmp_path / command.split()[-1]).exists()
+
+
+def test_each_property_that_is_honoured_is_in_the_reference():
+    names = [it.name for it in vars(properties).values() if isinstance(it, properties.Property)]
+    text = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    assert len(names) > 30
+    assert not [it for it in names if f"`{it}`" not in text and f"`{it}.NAME`" not in text]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
