@@ -3,4 +3,5 @@
 pub mod arrow;
 pub mod batch;
 pub mod column;
+pub mod maps;
 pub mod stream;

@@ -9,6 +9,7 @@ use pyo3::types::{PyBytes, PyDict, PyString, PyType};
 use super::ffi;
 use super::values::{Object, decimal_class, uuid_class};
 use crate::columns::column::{Column, Frame, Values, mismatch};
+use crate::columns::maps::drop_repeated_keys;
 use crate::spec::datum::Datum;
 use crate::spec::fields::{FORMATS, Shape, summary};
 use crate::spec::types::Primitive;
@@ -92,7 +93,10 @@ pub fn push(column: &mut Column, shape: Shape, value: &Object) -> Result<()> {
         Shape::List { element, .. } => {
             push_items(column, |items| each_item(value, |item| push_scalar(items, element, item)))
         }
-        Shape::Map { .. } => push_items(column, |pairs| push_pairs(pairs, value)),
+        Shape::Map { .. } => {
+            push_items(column, |pairs| push_pairs(pairs, value))?;
+            drop_repeated_keys(column)
+        }
         Shape::Summaries { .. } => push_items(column, |summaries| {
             let shapes = || summary::FIELDS.iter().map(|field| field.shape);
             each_item(value, |item| push_record(summaries, shapes(), item))

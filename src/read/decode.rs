@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::avro::cursor::Cursor;
 use crate::avro::schema::{Schema, TypeId, no_such_branch};
 use crate::columns::column::{Column, Frame, Offsets, Values, mismatch};
+use crate::columns::maps::drop_repeated_keys;
 use crate::spec::datum::twos_complement;
 use crate::spec::fields::FORMATS;
 use crate::{Error, Result};
@@ -203,27 +204,6 @@ fn read_map<'a>(
         drop_repeated_keys(map)?;
     }
     Ok(cursor)
-}
-
-/// Leaves each key of the last row once, with its last value, as Java's and Python's maps do.
-#[inline(never)]
-fn drop_repeated_keys(map: &mut Column) -> Result<()> {
-    let row = map.count() - 1;
-    let (keys, _, range) = map.pairs(row).ok_or_else(mismatch)?;
-    let mut kept: Vec<_> = range.clone().rev().collect();
-    kept.sort_by_key(|at| keys[*at]);
-    kept.dedup_by_key(|at| keys[*at]);
-    if kept.len() == range.len() {
-        return Ok(());
-    }
-    kept.sort_unstable();
-    let Values::List(offsets, pairs) = &mut map.values else { return Err(mismatch()) };
-    let Values::Struct(pairs) = &mut pairs.values else { return Err(mismatch()) };
-    let distinct = pairs.select(&kept)?;
-    pairs.truncate(range.start);
-    pairs.extend_from(&distinct, 0..distinct.count)?;
-    offsets.0[row + 1] = pairs.count as i32;
-    Ok(())
 }
 
 /// Reads all pairs, since a key may come again, and keeps those of the `wanted` keys.

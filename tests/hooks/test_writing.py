@@ -1,5 +1,6 @@
 import copy
 import gc
+import io
 import io as memory
 import json
 import math
@@ -215,10 +216,11 @@ def test_an_entry_that_floeberg_read_is_written_without_python_values(write):
 def test_counts_in_stocks_own_mapping_and_in_any_other(write):
     [entry] = read_by_floeberg()
     expected = {1: 10, 2: 20, 7: 70}
-    entry.data_file[6] = LazyDict([(1, 10, 2, 20), array("Q", [7, 70])])
+    entry.data_file[6] = LazyDict([(1, 10, 7, 0, 2, 20), array("Q", [7, 70])])
     entry.data_file[7] = MappingProxyType(expected)
-    [row] = rows.from_fastavro(write([entry])[1])
-    assert row["data_file"]["column_sizes"] == row["data_file"]["value_counts"] == expected
+    [row] = fastavro.reader(io.BytesIO(write([entry])[1]))
+    for name in ("column_sizes", "value_counts"):
+        assert [(it["key"], it["value"]) for it in row["data_file"][name]] == [*expected.items()]
 
 
 def test_changes_are_written_as_they_stand_when_the_entry_is_added(write):
