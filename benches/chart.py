@@ -1,12 +1,19 @@
-"""The README's chart: floeberg against the fastest peer, on 100,000 files, as an SVG."""
+"""The README's chart: floeberg against the fastest peer, as an SVG."""
 
 from html import escape
 
+# By the work and the shape of their rows.
 HEADLINES = {
-    "plan_files(), selective": "Planning a selective scan",
-    "a repeated selective plan": "Planning again, with a new literal",
-    "a delete of a fifth of the files": "Committing a delete of a fifth of the files",
-    "rewrite_manifests": "Rewriting the manifests",
+    ("plan_files(), selective", "spark"): "Planning a selective scan of 100,000 files",
+    ("to_arrow(), no deletes", "4,000 files of 300"): "Reading 4,000 small files",
+    ("append(), 2 million rows in 20 chunks", "30 partitions"): (
+        "Appending 2 million rows to 30 partitions"
+    ),
+    ("upsert() of 12 rows", "8 files of 500,000, merge-on-read"): (
+        "Upserting 12 rows into 4 million, merge-on-read"
+    ),
+    ("a delete of a fifth of the files", "100,000 files"): "Deleting a fifth of 100,000 files",
+    ("rewrite_data_files", "4,000 files of 300"): "Compacting 4,000 small files",
 }
 WIDTH, LABELS, BARS, LINE = 720, 160, 340, 20
 
@@ -17,11 +24,11 @@ def draw(rows):
     def text(x, content, style=""):
         shapes.append(f'<text x="{x:.0f}" y="{y}" {style}>{escape(content)}</text>')
 
-    for work, title in HEADLINES.items():
-        group = [r for r in rows if r.work == work and r.shape in ("spark", "100,000 files")]
+    for subject, title in HEADLINES.items():
+        group = [r for r in rows if (r.work, r.shape) == subject and not r.unit]
         if not group:
             continue
-        text(16, f"{title}: 100,000 files", 'font-weight="600"')
+        text(16, title, 'font-weight="600"')
         fastest = min(group, key=lambda row: row.theirs[0])
         bars = [(fastest.peer, fastest.theirs[0]), ("floeberg", fastest.ours[0])]
         for name, seconds in bars:
