@@ -74,7 +74,7 @@ test-clients: .venv/floeberg
 
 # Each is a Python, by version or by path, a PyIceberg version, and the least or the newest PyArrow.
 # pyiceberg-core is the one that PyIceberg's own extra installs.
-VERSIONS ?= 3.10,0.10,17 3.12,0.11,newest 3.15,0.12,newest
+VERSIONS ?= 3.10,0.10,18 3.11,0.12,18 3.12,0.11,newest 3.15,0.12,newest
 test-versions: .venv/floeberg
 	set -e; for versions in $(VERSIONS); do \
 		set -- $$(echo $$versions | tr , ' '); \

@@ -1,6 +1,7 @@
 """Data files as other writers leave them: without ids, in other types and formats, or damaged."""
 
 import datetime as dt
+import inspect
 import os
 import pickle
 import random
@@ -31,6 +32,7 @@ from support import deletes
 from support.plain_reader import local
 from support.tables import needs_reference, writes_v3
 
+WRITES_BLOOM_FILTERS = "bloom_filter_options" in inspect.signature(pq.write_table).parameters
 LONG = t.LongType()
 
 
@@ -304,7 +306,7 @@ def test_indexes_only_save_work(catalog, add_parquet, seed):
         table,
         pa.table(list(zip(*rows, strict=True)), ["a", "b", "c"]),
         write_page_index=True,
-        bloom_filter_options=blooms,
+        **({"bloom_filter_options": blooms} if WRITES_BLOOM_FILTERS else {}),
         row_group_size=1000,
         data_page_size=200,
         write_batch_size=10,
@@ -325,7 +327,15 @@ def test_indexes_only_save_work(catalog, add_parquet, seed):
 
 @pytest.mark.parametrize(
     ("options", "spared", "needed"),
-    [({"write_page_index": True}, 1998, 2), ({"bloom_filter_options": {"a": {"ndv": 1000}}}, 3, 2)],
+    [
+        ({"write_page_index": True}, 1998, 2),
+        pytest.param(
+            {"bloom_filter_options": {"a": {"ndv": 1000}}},
+            3,
+            2,
+            marks=pytest.mark.skipif(not WRITES_BLOOM_FILTERS, reason="needs a later PyArrow"),
+        ),
+    ],
 )
 def test_an_index_spares_a_damaged_page(catalog, add_parquet, options, spared, needed):
     table, rows = created(catalog, LONG, mapped=True), pa.table({"a": range(0, 2000, 2)})

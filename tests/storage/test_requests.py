@@ -23,7 +23,6 @@ from support import rest
 from support.s3 import KEYS
 from support.tables import needs_reference
 
-pytestmark = needs_reference
 SCHEMA = pa.schema({"id": pa.int64(), "value": pa.int64()})
 
 
@@ -69,6 +68,7 @@ CALLS = [
 ]
 
 
+@needs_reference
 def test_each_file_takes_one_request(any_catalog, s3):
     floeberg.install()
     table, seen = any_catalog.create_table("db.t", SCHEMA), s3[1]

@@ -72,7 +72,16 @@ def one_line(error: BaseException) -> str:
 def records(batch: pa.RecordBatch) -> list[Row]:
     """Rows of JSON's types. Times are ISO text, bytes are hex, and maps are objects."""
     as_text = with_times_as_text(batch.to_struct_array())
-    return [plain(row) for row in as_text.to_pylist(maps_as_pydicts="lossy")]
+    return [plain(_with_dicts(row, as_text.type)) for row in as_text.to_pylist()]
+
+
+def _with_dicts(value: Any, kind: pa.DataType) -> Any:
+    """PyArrow gives a map as a list of pairs, and before version 20 knows no other way."""
+    if value is not None and pa.types.is_map(kind):
+        return dict(value)
+    if value is not None and pa.types.is_struct(kind):
+        return {field.name: _with_dicts(value[field.name], field.type) for field in kind}
+    return value
 
 
 def with_times_as_text(array: pa.Array) -> pa.Array:
