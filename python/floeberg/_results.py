@@ -9,6 +9,8 @@ from typing import Any
 
 from floeberg._native import ArrowStream
 
+_NOTHING = "nothing to do"
+
 
 class Report:
     """Prints as one line for each figure."""
@@ -179,8 +181,8 @@ class MaintenanceResult:
             compacted += f"; {compaction.groups_left_out:,} groups were changed meanwhile"
         regrouped = f"{manifests.manifests_before:,} into {manifests.manifests_after:,}"
         jobs = {
-            "compact": compacted,
-            "rewrite-manifests": regrouped,
+            "compact": compacted if compaction.groups + compaction.groups_left_out else _NOTHING,
+            "rewrite-manifests": regrouped if manifests.manifests_replaced else _NOTHING,
         }
         if expiry := self.expiry:
             jobs["expire"] = (

@@ -217,6 +217,7 @@ def test_every_codec(catalog, add_parquet, codec, pages):
     assert rows_of(table) == rows and rows_of(table, "a in (1500, 2999)") == rows[1500::1499]
 
 
+@pytest.mark.skipif(pa.__version__ < "19", reason="it does not restore large types within a map")
 def test_the_types_are_stocks(catalog):
     inner = t.StructType(t.NestedField(90, "n", t.IntegerType(), doc="a note"))
     kinds = [t.BooleanType(), t.FloatType(), t.DateType(), t.TimeType(), t.TimestamptzType()]

@@ -334,3 +334,29 @@ def test_a_column_with_the_name_of_the_position(catalog):
     table.append(pa.table({"id": [1, 2], "_pos": [1, 0]}))
     table.upsert(pa.table({"id": [1], "_pos": [7]}), ["id"])
     assert table.scan().to_arrow().sort_by("id")["_pos"].to_pylist() == [7, 0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "write.delete.mode",
+        "write.delete.isolation-level",
+        "write.parquet.compression-codec",
+        "write.avro.compression-codec",
+    ],
+)
+def test_a_misspelt_property_is_named_at_once(catalog, name):
+    floeberg.install()
+    table = catalog.create_table("db.t", pa.schema({"x": pa.int64()}))
+    table.append(pa.table({"x": [1, 2]}))
+    table.transaction().set_properties({name: "bogus"}).commit_transaction()
+    with pytest.raises(ValueError, match=f"{name} must be .+ or .+, not 'bogus'"):
+        table.delete("x = 1")
+    assert table.refresh().scan().count() == 2
+
+
+def test_an_upsert_refuses_a_stream(catalog):
+    floeberg.install()
+    rows = pa.table({"x": [1]})
+    with pytest.raises(ValueError, match="not RecordBatchReader"):
+        catalog.create_table("db.t", rows.schema).upsert(rows.to_reader(), ["x"])

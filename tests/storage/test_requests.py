@@ -13,6 +13,7 @@ from unittest import mock
 import boto3
 import pyarrow as pa
 import pytest
+from pyarrow.fs import S3FileSystem
 from pyiceberg.catalog.glue import GlueCatalog
 from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.io.pyarrow import PyArrowFileIO
@@ -23,6 +24,9 @@ from support import rest
 from support.s3 import KEYS
 from support.tables import needs_reference
 
+needs_delayed_open = pytest.mark.skipif(
+    "allow_delayed_open" not in S3FileSystem.__doc__, reason="needs a later PyArrow"
+)
 SCHEMA = pa.schema({"id": pa.int64(), "value": pa.int64()})
 
 
@@ -69,6 +73,7 @@ CALLS = [
 
 
 @needs_reference
+@needs_delayed_open
 def test_each_file_takes_one_request(any_catalog, s3):
     floeberg.install()
     table, seen = any_catalog.create_table("db.t", SCHEMA), s3[1]
@@ -349,6 +354,7 @@ def test_metadata_whose_name_is_not_unique_is_fetched_again(s3_catalog):
     assert ids(table) == [100]
 
 
+@needs_delayed_open
 def test_a_twin_is_made_only_where_it_finds_the_same_keys(s3, monkeypatch, tmp_path):
     def new_io():
         io = PyArrowFileIO({"s3.endpoint": s3[0], "s3.region": "us-east-1"})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -18,6 +19,13 @@ class Property(Generic[T]):
 
     def for_column(self, name: str) -> Property[T]:
         return Property(f"{self.name}.{name}", self.default)
+
+    def among(self, metadata: TableMetadata, choices: Collection[str]) -> str:
+        """The value in lower case, which must be one of the choices."""
+        if (value := str(self.of(metadata)).lower()) not in choices:
+            *first, last = choices
+            raise ValueError(f"{self.name} must be {', '.join(first)} or {last}, not {value!r}")
+        return value
 
     def of(self, metadata: TableMetadata) -> T:
         if not (text := metadata.properties.get(self.name)):

@@ -19,6 +19,7 @@ from floeberg._bridge.metadata import partition_fields
 HELD_BYTES = 192 << 20
 
 _DEFAULT_LENGTH = 16
+_CODECS = ("zstd", "gzip", "snappy", "lz4", "brotli", "uncompressed")
 _CODEC_NAMES = {"none": "uncompressed", "lz4_raw": "lz4"}
 
 
@@ -78,7 +79,7 @@ def target_spec(metadata: TableMetadata) -> types.TargetSpec:
 
 
 def parquet_settings(metadata: TableMetadata) -> types.ParquetSettings:
-    codec = properties.PARQUET_CODEC.of(metadata).lower()
+    codec = properties.PARQUET_CODEC.among(metadata, [*_CODECS, *_CODEC_NAMES])
     level = properties.PARQUET_LEVEL.of(metadata)
     has_dictionaries = properties.HAS_DICTIONARIES.of(metadata)
     return types.ParquetSettings(

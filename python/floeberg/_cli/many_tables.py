@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 from pyiceberg.catalog import Catalog
+from pyiceberg.exceptions import NoSuchNamespaceError
 from pyiceberg.typedef import Identifier
 
 from floeberg._cli import output
@@ -49,6 +50,8 @@ def _outcomes(
     for name in names:
         try:
             tables |= dict.fromkeys(_tables_named(catalog, Catalog.identifier_to_tuple(name)))
+        except NoSuchNamespaceError:
+            yield name, ValueError(f"there is no table or namespace {name}")
         except Exception as error:
             yield name, error
     for identifier in tables:

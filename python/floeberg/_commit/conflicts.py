@@ -9,6 +9,7 @@ from pyiceberg.table.snapshots import Operation, Snapshot
 from floeberg import _native
 from floeberg._bridge.filters import RowFilter
 from floeberg._bridge.metadata import ancestors
+from floeberg._bridge.properties import Property
 from floeberg._bridge.scans import select
 from floeberg._bridge.types import Statuses
 from floeberg._commit.change import NO_PATHS, Basis, Change, Expectations, View
@@ -35,9 +36,11 @@ def check_conflicts(change: Change, view: View) -> None:
         _refuse(present.paths("data"), "Data files were concurrently added")
     if not (removed or expected.rows or expected.isolation_property):
         return
+    # First, so that a misspelt level is noticed before there is another writer.
+    is_serializable = _is_serializable(metadata, expected.isolation_property)
     if not (landed := _Landed(change, view)).snapshots:
         return
-    if _is_serializable(metadata, expected.isolation_property):
+    if is_serializable:
         added = landed.written(_ADDING_DATA, "live", expected.rows).paths("data")
         _refuse(added, "Added data files were found matching the filter")
     if expected.rows is not None:
@@ -122,9 +125,9 @@ class _Landed:
 
 
 def _is_serializable(metadata: TableMetadata, name: str | None) -> bool:
-    level = metadata.properties.get(name, "serializable").lower() if name else "snapshot"
-    if level not in ("serializable", "snapshot"):
-        raise ValueError(f"{name} must be serializable or snapshot, not {level!r}")
+    if name is None:
+        return False
+    level = Property(name, "serializable").among(metadata, ("serializable", "snapshot"))
     return level == "serializable"
 
 

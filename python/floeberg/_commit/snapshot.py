@@ -33,6 +33,8 @@ from floeberg._commit.version3 import next_row_id
 from floeberg._storage.manifests import manifests_of
 
 _log = logging.getLogger("floeberg")
+# Table properties and Avro name some of them differently.
+_CODECS = ("gzip", "deflate", "zstd", "zstandard", "snappy", "bzip2", "uncompressed", "null")
 
 
 def write_snapshot(change: Change, view: View) -> Snapshot:
@@ -118,7 +120,7 @@ def new_commit(
     save_manifest: Callable[[bytes], str],
     data_sequence_number: int | None = None,
 ) -> _native.Commit:
-    framer = types.Framer(properties.MANIFEST_CODEC.of(metadata).lower(), os.urandom(16))
+    framer = types.Framer(properties.MANIFEST_CODEC.among(metadata, _CODECS), os.urandom(16))
     target_bytes = max(properties.MANIFEST_BYTES.of(metadata), 1)
     settings = types.CommitSettings(
         metadata.format_version, framer, snapshot_id, target_bytes, data_sequence_number

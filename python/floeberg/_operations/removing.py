@@ -26,8 +26,7 @@ from floeberg._operations.write import Destination, file_names, writing
 
 
 def merges_on_read(view: View, setting: properties.Property[str]) -> bool:
-    if (mode := setting.of(view.metadata).lower()) not in ("copy-on-write", "merge-on-read"):
-        raise ValueError(f"{setting.name} must be copy-on-write or merge-on-read, not {mode!r}")
+    mode = setting.among(view.metadata, ("copy-on-write", "merge-on-read"))
     return mode == "merge-on-read" and view.metadata.format_version > 1
 
 

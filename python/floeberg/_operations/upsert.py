@@ -47,6 +47,8 @@ class Upsert(NamedTuple):
 def key_of(
     schema: Schema, rows: pa.Table, names: Sequence[str] | None, *, case_sensitive: bool
 ) -> list[NestedField]:
+    if not isinstance(rows, pa.Table):
+        raise ValueError(f"an upsert takes a pyarrow.Table, not {type(rows).__name__}")
     wanted = schema.identifier_field_ids if names is None else names
     fields = (schema.find_field(name, case_sensitive) for name in wanted)
     if not (key := list({it.field_id: it for it in fields}.values())):
