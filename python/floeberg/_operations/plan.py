@@ -6,9 +6,8 @@ import itertools
 import logging
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
-from pyiceberg.table import DataScan
 from pyiceberg.table.snapshots import Operation, Snapshot
 from pyiceberg.types import strtobool
 
@@ -21,8 +20,8 @@ from floeberg._storage.manifests import manifests_of
 from floeberg._storage.store import Store
 
 if TYPE_CHECKING:
-    # Older versions lack it.
-    from pyiceberg.table import IncrementalAppendScan
+    # Older versions lack the second.
+    from pyiceberg.table import DataScan, IncrementalAppendScan
 
 Scan: TypeAlias = "DataScan | IncrementalAppendScan"
 
@@ -67,10 +66,11 @@ def plan_of(scan: Scan) -> Plan:
         include_empty_files=strtobool(scan.options.get("include_empty_files", "false"))
     )
     snapshots: Sequence[Snapshot | None]
-    if isinstance(scan, DataScan):
+    # Not by its class, which is another once a program has reloaded PyIceberg's module.
+    if not hasattr(scan, "from_snapshot_id"):
         snapshots = [scan.snapshot()]
     else:
-        snapshots = appends = _appends(scan)
+        snapshots = appends = _appends(cast("IncrementalAppendScan", scan))
         options["statuses"] = "added"
         options["snapshot_ids"] = [it.snapshot_id for it in appends]
     manifests = manifests_of(Store(scan.io), snapshots, cached=True)
