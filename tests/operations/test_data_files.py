@@ -156,6 +156,8 @@ def test_a_dictionary_keeps_its_keys_and_order_and_may_outgrow_them(catalog, add
 @needs_reference
 @pytest.mark.parametrize("kind", [pa.string_view(), pa.dictionary(pa.uint8(), pa.string())])
 def test_dictionary_columns_of_any_stored_type(catalog, add_parquet, kind):
+    if kind == pa.string_view() and pa.__version__ < "21":
+        pytest.skip("it cannot write views")
     table = created(catalog, t.StringType(), mapped=True)
     add_parquet(table, pa.table({"a": pa.array(["x"]).cast(kind)}))
     found = table.scan().to_arrow(dictionary_columns=("a",))["a"]

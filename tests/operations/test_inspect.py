@@ -42,7 +42,8 @@ UNORDERED = ["all_files", "all_data_files", "all_delete_files"]
 
 
 def assert_equal(stock, ours, ordered=True):
-    assert ours.schema.equals(stock.schema, check_metadata=True)
+    # PyArrow 18 drops the metadata of a map's fields when it imports a schema, as it does ours.
+    assert ours.schema.equals(pa.schema(stock.schema), check_metadata=True)
     ours.validate(full=True)
     rows = [[repr(row) for row in table.to_pylist()] for table in (stock, ours)]
     assert rows[0] == rows[1] if ordered else sorted(rows[0]) == sorted(rows[1])
