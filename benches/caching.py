@@ -39,7 +39,7 @@ def repeated(name, shape):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         theirs, their_answer = pool.apply(_polars, [shape])
     assert our_answer == their_answer
-    target = {"spark": 20, "streaming": 10}.get(name)
+    target = {"streaming": 10, "tiny": 1}.get(name, 20)
     yield Row("a repeated selective plan", name, "Polars, with its cache", theirs, ours, target)
 
 

@@ -9,6 +9,7 @@ import caching
 import chart
 import commits
 import compaction
+import decompression
 import latency
 import maintenance
 import object_store
@@ -66,6 +67,7 @@ SUITE = {
     "cache": (caching.cost_of_the_cache, pick("spark", "streaming")),
     "plan": (w.plan_arrow, {k: v for k, v in (MAIN | EXTRA | HUGE).items() if k != "bzip2"}),
     "tasks": (w.plan_all, MAIN | EXTRA),
+    "decompression": (decompression.beside_reading, pick(*shapes.MOSTLY_DECOMPRESSION)),
     "s3": (latency.plan_on_s3, pick("spark", "streaming")),
     "files": (w.inspecting("files", 50, 30), MAIN | pick("1,000 columns", "long strings")),
     "entries": (w.inspecting("entries", 50, 30), MAIN),

@@ -34,6 +34,8 @@ SELECTIVE = f"id >= {LOW} and id < {HIGH}"
 
 def target(shape, usual, wide):
     """Fixed costs rule on a tiny table: there, the aim is to be no slower."""
+    if shape in map(shapes.EXTRA.get, shapes.MOSTLY_DECOMPRESSION):
+        return None
     return 1 if shape.files <= 5 else wide if shape.columns > 12 else usual
 
 
