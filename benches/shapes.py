@@ -1,6 +1,7 @@
 """Tables of metadata only, with random statistics, unique paths and two partition fields."""
 
 import json
+import os
 import random
 import struct
 import uuid
@@ -251,12 +252,17 @@ def _generate(shape, folder):
     )
 
 
+def warm(folder):
+    """Into the page cache, so that the side that goes first does not wait for the disk."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            Path(parent, name).read_bytes()
+
+
 def table(shape):
     """The shape's table, which is generated on first use."""
     folder = CACHE / "-".join(map(str, vars(shape).values()))
     if not (folder / "v1.metadata.json").exists():
         _generate(shape, folder)
-    # Into the page cache, so that the side that goes first does not wait for the disk.
-    for path in folder.iterdir():
-        path.read_bytes()
+    warm(folder)
     return StaticTable.from_metadata(str(folder / "v1.metadata.json"))

@@ -17,7 +17,7 @@ from pyiceberg.table import StaticTable
 from pyiceberg.typedef import Record
 
 import timing
-from shapes import CACHE
+from shapes import CACHE, warm
 
 SCHEMA = pa.schema({"id": pa.int64(), "value": pa.float64(), "name": pa.string()})
 
@@ -76,6 +76,7 @@ def table(shape):
             )
             shape.fill(made, folder / "data")
         pointer.write_text(made.metadata_location)
+    warm(folder)
     return StaticTable.from_metadata(pointer.read_text())
 
 
