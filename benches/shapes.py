@@ -69,7 +69,7 @@ EXTRA = {
     **{codec: Shape(20, 1000, codec=codec) for codec in ("null", "snappy", "zstandard", "bzip2")},
     "20,000 manifests": Shape(20_000, 1, layout="entry"),
 }
-# Their targets are in terms of decompression, which leaves too little to gain on a peer.
+# To fetch or plan all their entries, the target is set by their decompression, not by stock.
 MOSTLY_DECOMPRESSION = ("1,000 columns", "bzip2")
 HUGE = {"a million files": Shape(1000, 1000, regions=5)}
 LISTS = {f"list of {size:,}": Shape(size, 0) for size in (100, 1_000, 10_000)}

@@ -34,8 +34,6 @@ SELECTIVE = f"id >= {LOW} and id < {HIGH}"
 
 def target(shape, usual, wide):
     """Fixed costs rule on a tiny table: there, the aim is to be no slower."""
-    if shape in map(shapes.EXTRA.get, shapes.MOSTLY_DECOMPRESSION):
-        return None
     return 1 if shape.files <= 5 else wide if shape.columns > 12 else usual
 
 
@@ -82,7 +80,8 @@ def read_every_field(entries):
 
 def fetch(name, shape):
     table = shapes.table(shape)
-    manifests, aim = manifests_of(table), target(shape, 10, 8)
+    manifests = manifests_of(table)
+    aim = None if name in shapes.MOSTLY_DECOMPRESSION else target(shape, 10, 8)
     return against_stock(
         "fetch_manifest_entry", name, lambda: fetch_all(table, manifests), entries_answer, aim
     )
@@ -252,7 +251,8 @@ def tasks_answer(tasks):
 
 
 def plan_all(name, shape):
-    table, aim = shapes.table(shape), target(shape, 15, 8)
+    table = shapes.table(shape)
+    aim = None if name in shapes.MOSTLY_DECOMPRESSION else target(shape, 15, 8)
     return against_stock(
         "plan_files(), no filter", name, lambda: table.scan().plan_files(), tasks_answer, aim
     )
